@@ -1,0 +1,42 @@
+# Every target sets up ./.venv first. The kernels need Python 3.12, so it is preferred.
+PYENV_PYTHONS = $(wildcard $(or $(PYENV_ROOT),$(HOME)/.pyenv)/versions/3.12*/bin/python)
+PYTHON ?= $(shell for p in python3.12 python3.13 $(PYENV_PYTHONS) python3; do \
+	$$p -c '' 2>/dev/null && echo $$p && break; done)
+VENV ?= .venv
+BIN = $(VENV)/bin
+JAX ?= jax
+TESTS ?=
+
+.PHONY: demo test lint test-oracles
+
+demo: $(VENV)/.installed
+	$(BIN)/python train.py --config configs/demo.py --workdir runs/demo --data runs/demo-data
+	$(BIN)/python eval.py --weights runs/demo --dataset generated --data runs/demo-data
+	$(BIN)/uvos segment runs/demo-data/generated/val/frames/clip100 --weights runs/demo \
+		--mode overlay --fps 6 -o runs/demo/overlay.mp4 --overwrite
+
+test: $(VENV)/.dev
+	$(BIN)/pytest -n 2 --dist worksteal $(TESTS)
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Compares with PyTorch, timm, transformers and others: downloads of several GB.
+test-oracles: $(VENV)/.oracles
+	$(BIN)/pytest tests/oracles $(TESTS)
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet -e . "$(JAX)"
+	touch $@
+
+$(VENV)/.dev $(VENV)/.oracles: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet -e ".[dev$(if $(findstring oracles,$(@F)),$(comma)oracles)]" "$(JAX)"
+	touch $@ $(VENV)/.installed
+
+comma = ,

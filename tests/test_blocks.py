@@ -1,0 +1,164 @@
+"""Each block against its paper's equations, written out in NumPy."""
+
+import jax
+import numpy as np
+import pytest
+
+from benchmarks.window_attention_oracle import exact_window_attention
+from tests.helpers import assert_trees_close, random_variables
+from uvos_jax import nn
+from uvos_jax.nn.convolution import convolve
+from uvos_jax.nn.resize import resize
+
+
+def normal(*shape):
+    return np.random.default_rng(sum(shape)).normal(size=shape).astype(np.float32)
+
+
+def run(module, *inputs):
+    variables = random_variables(module, *inputs)
+    return jax.jit(module.apply)(variables, *inputs), variables
+
+
+def dense(x, layer):
+    return x.astype(np.float64) @ layer["kernel"] + layer["bias"]
+
+
+def softmax(x):
+    return np.exp(x) / np.exp(x).sum(-1, keepdims=True)
+
+
+def by_head(function, heads, *parts):
+    return np.concatenate(
+        [function(*p) for p in zip(*(np.split(x, heads, -1) for x in parts), strict=True)], -1
+    )
+
+
+@pytest.mark.parametrize("modalities", [2, 3])
+@pytest.mark.parametrize("shared", [True, False])
+@pytest.mark.parametrize("mixing", [True, False])
+def test_mixed_attention_is_equations_3_to_7(modalities, shared, mixing):
+    tokens = normal(2, modalities, 5, 8)
+    actual, variables = run(nn.MixedAttention(2, mixing, shared), tokens)
+    params = variables["params"]
+
+    layers = [params["qkv" if shared else f"qkv_{t}"] for t in range(modalities)]
+    q, k, v = zip(
+        *(np.split(dense(tokens[:, t], x), 3, -1) for t, x in enumerate(layers)), strict=True
+    )
+    k_video, v_video = np.concatenate(k[:2], 1), np.concatenate(v[:2], 1)
+    outputs = []
+    for t in range(modalities):
+        keys, values = (k_video, v_video) if mixing and t < 2 else (k[t], v[t])
+        outputs.append(
+            by_head(lambda q, k, v: softmax(q @ k.mT / 4**0.5) @ v, 2, q[t], keys, values)
+        )
+    np.testing.assert_allclose(actual, dense(np.stack(outputs, 1), params["out"]), atol=1e-5)
+
+
+@pytest.mark.parametrize("heads", [1, 2])
+def test_local_non_local_is_equations_8_to_16(heads):
+    tokens = normal(2, 3, 5, 8)
+    actual, variables = run(nn.LocalNonLocal(heads), tokens)
+    params, y = variables["params"], tokens.reshape(2, 15, 8)
+
+    def channel_attention(q, k, v, temperature):
+        q, k = (x / np.linalg.norm(x, axis=1, keepdims=True) for x in (q, k))
+        return (softmax(q.mT @ k * temperature) @ v.mT).mT
+
+    projections = np.split(dense(y, params["qkv"]), 3, -1)
+    non_local = by_head(channel_attention, heads, *projections, params["temperature"].ravel())
+    groups = zip(np.split(y.mean(1, keepdims=True), 4, -1), params["gate_kernel"], strict=True)
+    gate = np.concatenate([pooled @ kernel for pooled, kernel in groups], -1) + params["gate_bias"]
+    local = y / (1 + np.exp(-gate))
+    np.testing.assert_allclose(actual, (non_local + local).reshape(tokens.shape), atol=1e-5)
+
+
+@pytest.mark.parametrize(("gated", "window", "cascade"), [(True, 3, 3), (False, 5, 2)])
+def test_motion_guidance_is_figure_2b(gated, window, cascade):
+    appearance, motion = normal(2, 5, 6, 4), normal(2, 5, 6, 8)
+    actual, variables = run(nn.MotionGuidance(window, cascade, gated=gated), appearance, motion)
+    params, expected = variables["params"], appearance
+    for layer in range(cascade):
+        guide = dense(motion, params[f"reduce_{layer}"])
+        assert guide.shape[-1] == 2
+        guided = exact_window_attention(guide, expected, expected, window)[0]
+        gate = params["gate"][layer] if gated else 1
+        expected = (1 - gate) * expected + gate * guided
+    np.testing.assert_allclose(actual, expected, atol=1e-5)
+
+
+def test_co_attention_is_figure_2a():
+    a, b = normal(2, 3, 4, 8), normal(2, 3, 4, 8)[::-1]
+    actual, variables = run(nn.CoAttention(), a, b)
+    params, v_a, v_b = variables["params"], a.reshape(2, 12, 8), b.reshape(2, 12, 8)
+    similarity = dense(v_a, params["reduce_a"]) @ dense(v_b, params["reduce_b"]).mT / 2**0.5
+    expected = softmax(similarity) @ v_b, softmax(similarity.mT) @ v_a
+    assert_trees_close(actual, tuple(x.reshape(a.shape) for x in expected), 1e-5)
+
+
+def upsample(x, size):
+    for axis, new in enumerate(size, 1):
+        old = x.shape[axis]
+        centres = (np.arange(new) + 0.5) * old / new - 0.5
+        x = np.apply_along_axis(lambda row, c: np.interp(c, range(len(row)), row), axis, x, centres)
+    return x
+
+
+def fuse(fine, coarse, variables, name):
+    """Equations 2 and 3."""
+    x = np.concatenate([fine, upsample(coarse, fine.shape[1:3])], -1)
+    for block in ("residual_0", "residual_1"):
+
+        def layer(x, part, block=block):
+            params, statistics = (
+                variables[c][name][block][part] for c in ("params", "batch_stats")
+            )
+            size = len(params["kernel"])
+            padded = np.pad(x, [(0, 0), (size // 2,) * 2, (size // 2,) * 2, (0, 0)])
+            windows = np.lib.stride_tricks.sliding_window_view(padded, (size, size), (1, 2))
+            y = np.einsum("bhwcij,ijco->bhwo", windows, params["kernel"])
+            y = (y - statistics["norm"]["mean"]) / np.sqrt(statistics["norm"]["var"] + 1e-5)
+            return y * params["norm"]["scale"] + params["norm"]["bias"]
+
+        branch = layer(np.maximum(layer(x, "first"), 0), "second")
+        x = np.maximum(branch + (layer(x, "skip") if block == "residual_0" else x), 0)
+    return x
+
+
+MAPS = [normal(2, 8, 10, 3), normal(2, 4, 5, 5), normal(2, 2, 3, 6)]
+
+
+def test_progressive_fusion_is_equations_2_and_3():
+    actual, variables = run(nn.ProgressiveFusion((2, 4)), MAPS)
+    fine = fuse(MAPS[0], MAPS[1], variables, "level_0_0")
+    coarse = fuse(MAPS[1], MAPS[2], variables, "level_0_1")
+    np.testing.assert_allclose(actual, fuse(fine, coarse, variables, "level_1_0"), atol=1e-4)
+
+
+def test_unet_fusion_is_one_pass():
+    actual, variables = run(nn.UNetFusion((2, 4)), MAPS)
+    coarse = fuse(MAPS[1], MAPS[2], variables, "up_1")
+    np.testing.assert_allclose(actual, fuse(MAPS[0], coarse, variables, "up_0"), atol=1e-4)
+
+
+@pytest.mark.parametrize("size", [(8, 10), (7, 13), (3, 2), (4, 5)])
+def test_resize_is_bilinear_between_pixel_centres(size):
+    np.testing.assert_allclose(resize(MAPS[1], size), upsample(MAPS[1], size), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("stride", "shape"), [(1, (2, 5, 6, 4)), (2, (2, 6, 8, 4)), (2, (1, 7, 5, 4))]
+)
+def test_depthwise_convolution_and_its_gradients_match_xlas(stride, shape):
+    def xla(x, kernel):
+        layout = ("NHWC", "HWIO", "NHWC")
+        return jax.lax.conv_general_dilated(
+            x, kernel, (stride,) * 2, [(1, 1)] * 2, None, None, layout, 4
+        )
+
+    def outcome(function):
+        loss = jax.value_and_grad(lambda *a: jax.numpy.sin(function(*a)).sum(), (0, 1))
+        return jax.jit(loss)(normal(*shape), normal(3, 3, 1, 4))
+
+    assert_trees_close(outcome(lambda x, k: convolve(x, k, stride)), outcome(xla), 2e-5)

@@ -1,0 +1,20 @@
+"""Unsupervised video object segmentation in JAX. Importing this loads nothing until it is used."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from uvos_jax.errors import InputError
+
+if TYPE_CHECKING:
+    from uvos_jax.inference import evaluate, load, segment
+    from uvos_jax.training import train
+
+__all__ = ["InputError", "evaluate", "load", "segment", "train"]
+
+_HOMES = {"evaluate": "inference", "load": "inference", "segment": "inference", "train": "training"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

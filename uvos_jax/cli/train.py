@@ -1,0 +1,23 @@
+"""uvos train: train a network, or resume its run"""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from uvos_jax.cli import options
+from uvos_jax.cli.process import tune_process
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    options.add_config(parser, required=True)
+    options.add_data(parser)
+    parser.add_argument(
+        "--workdir", help="for checkpoints and logs (default: runs/<config's name>)"
+    )
+
+
+def run(args: Namespace) -> None:
+    tune_process()
+    from uvos_jax.training import train
+
+    name = Path(args.config).name.replace(".py:", "-").removesuffix(".py")
+    train(options.config_of(args), args.workdir or Path("runs", name), args.data)

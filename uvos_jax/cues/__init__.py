@@ -1,0 +1,1 @@
+"""Optical flow and depth: estimating them, drawing them and caching them."""

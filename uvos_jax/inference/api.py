@@ -1,0 +1,95 @@
+"""`load`, `segment` and `evaluate`."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from uvos_jax.cues.batches import compute_type
+from uvos_jax.cues.depth import Midas
+from uvos_jax.cues.flow import flow_estimator
+from uvos_jax.datasets import open_dataset
+from uvos_jax.errors import InputError
+from uvos_jax.inference.evaluation import score_segmenter
+from uvos_jax.inference.segmenter import Result, Segmenter
+from uvos_jax.media.footage import frames_of_arrays, open_footage
+from uvos_jax.media.results import claim_outputs
+from uvos_jax.scoring import Protocol, Report
+from uvos_jax.storage import staged
+from uvos_jax.weights import read_model
+
+
+def load(
+    weights: str | Path = "motion",
+    *,
+    config: Any = None,
+    flow: str | None = None,
+    raft_weights: str | Path | None = None,
+    depth_weights: str | Path | None = None,
+    flip: bool = False,
+    precision: str | None = None,
+) -> Segmenter:
+    """Load a shipped name, a work directory, an exported folder or a Hugging Face repository.
+
+    Args:
+        config: the training config, needed only if it swapped in classes of your own.
+        flow: "dis", "raft" or "files". By default what the weights were trained with, or RAFT
+            when `raft_weights` is given.
+        raft_weights: a torchvision checkpoint of RAFT, small or large.
+        depth_weights: a local copy of `Intel/dpt-large`, for machines without a network.
+        flip: average with the mirrored frame.
+        precision: "float32" or "bfloat16". By default bfloat16 on accelerators.
+    """
+    model = read_model(weights, config)
+    estimator = flow_estimator(
+        flow or ("raft" if raft_weights else model.preprocessing.flow), raft_weights
+    )
+    return Segmenter(model, estimator, Midas(depth_weights), flip, compute_type(precision))
+
+
+def segment(
+    segmenter: Segmenter,
+    source: str | os.PathLike[str] | Iterable[np.ndarray],
+    *,
+    soft: bool = False,
+    start: float = 0,
+    end: float | None = None,
+) -> Iterator[np.ndarray]:
+    """Lazily yield a bool mask [H, W] for each frame, or with `soft` its probabilities as uint8.
+
+    `source` is a video, a folder of frames, or uint8 RGB arrays [H, W, 3]. `start` and `end` are
+    seconds, and apply to files.
+    """
+    if isinstance(source, str | os.PathLike):
+        frames = iter(open_footage(Path(source), start, end))
+    elif start or end is not None:
+        raise InputError("arrays have no times, so start and end do not apply; slice them instead")
+    else:
+        frames = frames_of_arrays(source)
+    return map(Result.soft_map if soft else Result.mask, segmenter.results(frames))
+
+
+def evaluate(
+    segmenter: Segmenter | str | Path = "motion",
+    dataset: str = "davis16",
+    data: str | Path | None = None,
+    *,
+    keep_ends: bool = False,
+    masks: str | Path | None = None,
+    soft_maps: str | Path | None = None,
+    overwrite: bool = False,
+) -> Report:
+    """Score a segmenter, or weights, on a data set such as "davis16" or "davis16:train".
+
+    `masks` and `soft_maps` are folders to write. `overwrite` replaces earlier results in them.
+    """
+    protocol = Protocol(open_dataset(dataset, data), keep_ends)
+    folders = [Path(folder) if folder else None for folder in (masks, soft_maps)]
+    claim_outputs([folder for folder in folders if folder], [], overwrite)
+    segmenter = segmenter if isinstance(segmenter, Segmenter) else load(segmenter)
+    with ExitStack() as stack:
+        drafts = [folder and stack.enter_context(staged(folder)) for folder in folders]
+        return score_segmenter(segmenter, protocol, *drafts)

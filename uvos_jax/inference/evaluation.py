@@ -1,0 +1,66 @@
+"""Scoring a segmenter on a data set, for `eval.py` and for validation during training."""
+
+import functools
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from uvos_jax.datasets import Clip
+from uvos_jax.datasets.cue_files import depth_files, flow_files
+from uvos_jax.inference.segmenter import CueReader, Result, Segmenter
+from uvos_jax.media.flow_files import read_flow
+from uvos_jax.media.footage import Pictures
+from uvos_jax.media.masks import Mask, hard_mask
+from uvos_jax.media.pictures import read_depth, write_png
+from uvos_jax.scoring import Protocol, Report, score_dataset
+from uvos_jax.scoring.mask_folder import result_folder
+from uvos_jax.scoring.protocol import Prediction
+
+
+def _flow_reader(clip: Clip) -> CueReader:
+    files = flow_files(clip)
+    return lambda stem: read_flow(files[stem][0]) * np.float32(files[stem][1])
+
+
+def _depth_reader(segmenter: Segmenter, clip: Clip, stems: list[str]) -> CueReader:
+    if files := depth_files(clip):
+        return lambda stem: read_depth(files[stem])
+    segmenter.depth.fill_cache([clip.frames[stem] for stem in stems])
+    return lambda stem: segmenter.depth.cached([clip.frames[stem]])[0]
+
+
+def score_segmenter(
+    segmenter: Segmenter,
+    protocol: Protocol,
+    masks: Path | None = None,
+    soft_maps: Path | None = None,
+) -> Report:
+    """Also writes the masks or the soft maps of all annotated frames, if given folders for them."""
+
+    def keep(clip: Clip, result: Result, _shape: object = None) -> Mask:
+        soft = Mask(result.soft_map())
+        for root, mask in (masks, hard_mask(soft.foreground)), (soft_maps, soft):
+            if root:
+                result_folder(root, clip).mkdir(parents=True, exist_ok=True)
+                write_png(result_folder(root, clip) / f"{result.frame.name}.png", mask.levels)
+        return soft
+
+    def predictions() -> Iterator[Prediction]:
+        for clip in protocol.dataset.clips:
+            scored = set(protocol.scored(clip))
+            stems = clip.annotated if masks or soft_maps else protocol.scored(clip)
+            flow = None if segmenter.flow else _flow_reader(clip)
+            uses_depth = segmenter.model.network.uses_depth
+            depth = _depth_reader(segmenter, clip, stems) if uses_depth else None
+            frames = Pictures(clip.cue_home, list(clip.frames.values()))
+            for result in segmenter.results(frames, set(stems), flow, depth):
+                if result.frame.name in scored:
+                    yield Prediction(clip, result.frame.name, functools.partial(keep, clip, result))
+                else:
+                    keep(clip, result)
+
+    report = score_dataset(protocol, predictions())
+    flow = f"flow: {segmenter.flow.key if segmenter.flow else 'files'}"
+    return replace(report, protocol=f"{protocol}; {flow}{'; flip averaging' * segmenter.flip}")

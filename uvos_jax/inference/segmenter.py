@@ -1,0 +1,161 @@
+"""The streaming segmenter: frames in, logits out, with its stages overlapping in bounded memory."""
+
+import functools
+from collections.abc import Callable, Container, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import cv2
+import jax
+import numpy as np
+
+from uvos_jax.cues.batches import compute_type, default_batch_size, stack_padded
+from uvos_jax.cues.depth import Midas
+from uvos_jax.cues.flow import Dis, FlowEstimator
+from uvos_jax.cues.pairing import is_cut, with_partners
+from uvos_jax.cues.resample import Size, resize_depth, resize_flow, resize_picture
+from uvos_jax.errors import InputError
+from uvos_jax.inference.preprocessing import network_inputs
+from uvos_jax.media.footage import Frame
+from uvos_jax.models import Network
+from uvos_jax.models.network import Variables
+from uvos_jax.threads import map_ahead, map_batches
+from uvos_jax.weights import Model, Preprocessing
+
+CueReader = Callable[[str], np.ndarray]  # a frame's name to its cue, at any size
+
+
+class Result(NamedTuple):
+    frame: Frame
+    logits: np.ndarray  # float32, at the network's size
+
+    def full_size_logits(self) -> np.ndarray:
+        return cv2.resize(self.logits, self.frame.pixels.shape[1::-1])
+
+    def mask(self) -> np.ndarray:
+        """Bool, at the frame's size."""
+        return self.full_size_logits() > 0
+
+    def soft_map(self) -> np.ndarray:
+        """Probabilities as uint8. They are 128 or more exactly where `mask` is true."""
+        return (127 + np.ceil(127.5 * np.tanh(self.full_size_logits() / 2))).astype(np.uint8)
+
+
+@dataclass
+class _Job:
+    """One frame on its way through the stages."""
+
+    frame: Frame
+    picture: np.ndarray  # at the network's size
+    cues: list[np.ndarray] = field(default_factory=list)  # flow, then depth if it is used
+
+    @property
+    def size(self) -> Size:
+        return self.picture.shape[0], self.picture.shape[1]
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1, 2, 3))
+def _logits(
+    network: Network,
+    preprocessing: Preprocessing,
+    dtype: np.dtype,
+    flip: bool,
+    variables: Variables,
+    frame: jax.Array,
+    flow: jax.Array,
+    depth: jax.Array | None = None,
+) -> jax.Array:
+    def run(frame: jax.Array, flow: jax.Array, depth: jax.Array | None) -> jax.Array:
+        return network.apply(variables, *network_inputs(preprocessing, frame, flow, depth, dtype))  # type: ignore[return-value]
+
+    logits = run(frame, flow, depth)
+    if flip:
+        frame, flow, depth = jax.tree.map(lambda x: x[:, :, ::-1], (frame, flow, depth))
+        logits = (logits + run(frame, flow * np.float32([-1, 1]), depth)[:, :, ::-1]) / 2
+    return logits
+
+
+@dataclass
+class Segmenter:
+    """Weights, with the estimators of their cues. `uvos_jax.load` makes one.
+
+    Attributes:
+        flow: None when flow comes from a data set's files.
+        flip: average with the logits of the mirrored frame, at twice the cost.
+    """
+
+    model: Model
+    flow: FlowEstimator | None = field(default_factory=Dis)
+    depth: Midas = field(default_factory=Midas)
+    flip: bool = False
+    dtype: np.dtype = field(default_factory=compute_type)
+    batch_size: int = field(default_factory=default_batch_size)
+
+    def __post_init__(self) -> None:
+        variables = jax.device_put(self.model.variables, jax.local_devices()[0])
+        self.model = self.model._replace(variables=variables)
+
+    def results(
+        self,
+        frames: Iterable[Frame],
+        wanted: Container[str] | None = None,
+        read_flow: CueReader | None = None,
+        read_depth: CueReader | None = None,
+    ) -> Iterator[Result]:
+        """Segment `frames`, or those whose names are `wanted`. Cues not read are estimated."""
+        pairs = with_partners(
+            map_ahead(self._shrink, frames), lambda a, b: is_cut(a.picture, b.picture)
+        )
+        pairs = (pair for pair in pairs if wanted is None or pair[0].frame.name in wanted)
+        jobs = self._with_flow(pairs, read_flow)
+        if self.model.network.uses_depth:
+            jobs = self._with_depth(jobs, read_depth)
+        return map_batches(self._run, jobs, self.batch_size, threads=1)
+
+    def _shrink(self, frame: Frame) -> _Job:
+        size = self.model.preprocessing.size_for(*frame.pixels.shape[:2])
+        return _Job(frame, resize_picture(frame.pixels, size))
+
+    def _with_flow(
+        self, pairs: Iterable[tuple[_Job, _Job]], read: CueReader | None
+    ) -> Iterator[_Job]:
+        if read:
+            return _add_read_cue((job for job, _ in pairs), read, resize_flow)
+        if not (estimator := self.flow):
+            raise InputError("only data sets have flow files; pass --flow dis or --flow raft")
+
+        def estimate(batch: list[tuple[_Job, _Job]]) -> list[_Job]:
+            flows = estimator([(job.picture, partner.picture) for job, partner in batch])
+            for (job, partner), flow in zip(batch, flows, strict=True):
+                job.cues.append(np.zeros_like(flow) if partner is job else flow)
+            return [job for job, _ in batch]
+
+        return map_batches(estimate, pairs, estimator.batch_size, estimator.threads)
+
+    def _with_depth(self, jobs: Iterable[_Job], read: CueReader | None) -> Iterator[_Job]:
+        if read:
+            return _add_read_cue(jobs, read, resize_depth)
+
+        def estimate(batch: list[_Job]) -> list[_Job]:
+            for job, depth in zip(batch, self.depth([j.frame.pixels for j in batch]), strict=True):
+                job.cues.append(resize_depth(depth, job.size))
+            return batch
+
+        return map_batches(estimate, jobs, self.depth.batch_size, threads=1)
+
+    def _run(self, batch: list[_Job]) -> list[Result]:
+        network, variables, preprocessing = self.model
+        columns = zip(*([job.picture, *job.cues] for job in batch), strict=True)
+        inputs = [stack_padded(column, self.batch_size) for column in columns]
+        logits = _logits(network, preprocessing, self.dtype, self.flip, variables, *inputs)
+        return list(map(Result, (job.frame for job in batch), np.asarray(logits)))
+
+
+def _add_read_cue(
+    jobs: Iterable[_Job], read: CueReader, resize: Callable[[np.ndarray, Size], np.ndarray]
+) -> Iterator[_Job]:
+    def add(job: _Job) -> _Job:
+        job.cues.append(resize(read(job.frame.name), job.size))
+        return job
+
+    return map_ahead(add, jobs)

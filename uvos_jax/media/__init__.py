@@ -1,0 +1,1 @@
+"""Video, frame, mask and flow files, in and out."""

@@ -1,0 +1,63 @@
+"""Masks in the many encodings that data sets and other methods use."""
+
+import functools
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from uvos_jax.media.pictures import File, decode, list_pictures
+
+VOID_ID = 255
+MAX_GREY_ID = 31  # a folder of grey masks with nothing brighter holds object ids, not soft maps
+
+
+class Mask(NamedTuple):
+    levels: np.ndarray  # uint8 [H, W]; 255 is surely object
+    void: np.ndarray | None = None  # bool [H, W]: pixels that are not scored
+
+    @property
+    def foreground(self) -> np.ndarray:
+        return self.levels >= 128
+
+
+def hard_mask(foreground: np.ndarray, void: np.ndarray | None = None) -> Mask:
+    return Mask(foreground.astype(np.uint8) * np.uint8(255), void)
+
+
+def read_mask(file: File) -> Mask:
+    """Read a mask or a soft map, with all objects merged."""
+    image = decode(file)
+    if image.mode == "P":
+        colours = np.reshape(image.getpalette() or [], (-1, 3))
+        if np.ptp(colours, axis=1).any():  # a palette of greys is only a way to store grey
+            ids = np.asarray(image)
+            void = ids == VOID_ID
+            return hard_mask((ids > 0) & ~void, void if void.any() else None)
+
+    grey = _grey(image)
+    peak = grey.max()
+    # One faint map could be either, so its neighbours decide.
+    if 0 < peak <= MAX_GREY_ID and (not isinstance(file, Path) or _holds_ids(file.parent)):
+        return hard_mask(grey > 0)
+    return Mask((grey >> 8 if peak > 255 else grey).astype(np.uint8, copy=False))
+
+
+def _grey(image: Image.Image) -> np.ndarray:
+    """The brightest channel, as seen on black."""
+    if image.mode == "L" or image.mode.startswith("I"):
+        return np.asarray(image)
+    if image.mode == "1":
+        return np.asarray(image.convert("L"))
+    red, green, blue, _ = map(np.asarray, image.convert("RGBA").convert("RGBa").split())
+    return np.maximum(np.maximum(red, green), blue)
+
+
+def _holds_ids(folder: Path) -> bool:
+    return _all_faint(folder, folder.stat().st_mtime_ns)
+
+
+@functools.lru_cache(maxsize=4096)
+def _all_faint(folder: Path, _modified: int) -> bool:
+    return all(_grey(decode(path)).max() <= MAX_GREY_ID for path in list_pictures(folder).values())

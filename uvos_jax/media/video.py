@@ -1,0 +1,162 @@
+"""Reading video as a player shows it, and refusing a file that is cut short."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import av
+import numpy as np
+from av.container import InputContainer
+from av.video.reformatter import Interpolation, VideoReformatter
+
+from uvos_jax.errors import InputError
+from uvos_jax.media.footage import DEFAULT_RATE, Frame
+from uvos_jax.media.pictures import check_size
+
+_ACCURATE = Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
+_TEXT_CODECS = ("ansi", "bintext", "idf", "xbin")  # FFmpeg would draw a text file as a video
+# PyAV 18 refuses a whole file over a title that is not UTF-8.
+_ANY_TAGS: dict[str, Any] = (
+    {"metadata_errors": "replace"} if av.__version__.startswith("18") else {}
+)
+
+
+@contextmanager
+def open_container(path: Path) -> Iterator[InputContainer]:
+    """FFmpeg's errors inside the block become a refusal that names the file."""
+    if not path.stat().st_size:
+        raise InputError(f"{path}: the file is empty")
+    try:
+        # The prefix keeps a name with a colon from being taken for a URL.
+        container = av.open(f"file:{path}", **_ANY_TAGS)
+    except av.error.PermissionError:
+        raise InputError(f"{path}: permission denied") from None
+    except av.FFmpegError:
+        raise InputError(
+            f"{path}: the file is not a video, or it is truncated or damaged"
+        ) from None
+    try:
+        with container:
+            yield container
+    except av.FFmpegError as error:
+        raise InputError(f"{path}: the file is truncated or damaged ({error.strerror})") from None
+
+
+class Video:
+    """The frames from `start` up to `end`, in seconds from the start of the file."""
+
+    def __init__(
+        self, path: Path, start: Fraction = Fraction(0), end: Fraction | None = None
+    ) -> None:
+        self.path, self.start, self.end = path, start, end
+        with open_container(path) as container:
+            stream = self._picture_stream(container)
+            check_size(path, stream.height, stream.width)
+            size = path.stat().st_size
+            if any(entry.pos + entry.size > size for entry in stream.index_entries[-64:]):
+                raise self._cut_short()
+            self.rate = stream.guessed_rate or stream.average_rate or DEFAULT_RATE
+            self.time_base = stream.time_base or 1 / self.rate
+            self.origin = min(_seconds(s, s.start_time) for s in (stream, *container.streams.audio))
+            duration = Fraction(container.duration or 0, av.time_base)
+            span = min(duration, duration if end is None else end) - start
+            self.length = round(span * (stream.average_rate or self.rate)) if span > 0 else None
+
+    def __iter__(self) -> Iterator[Frame]:
+        count, reformatter, size = 0, VideoReformatter(), None
+        with open_container(self.path) as container:
+            stream = self._picture_stream(container)
+            for frame, time, duration in self._timed_frames(container, stream):
+                if self.end is not None and time >= self.end:
+                    break
+                if time < self.start:
+                    continue
+                # As in a player, a stream that changes its size is scaled to its first.
+                size = size or (
+                    round(frame.width * (stream.sample_aspect_ratio or 1)),
+                    frame.height,
+                )
+                check_size(self.path, size[1], size[0])
+                rgb = reformatter.reformat(frame, *size, "rgb24", interpolation=_ACCURATE)
+                yield Frame(
+                    f"{count:05d}", _upright(rgb.to_ndarray(), frame), time - self.start, duration
+                )
+                count += 1
+        if not count:
+            cause = (
+                "no frame lies between the start and the end"
+                if self.start or self.end
+                else "no frame can be decoded"
+            )
+            raise InputError(f"{self.path}: {cause}")
+
+    def _picture_stream(self, container: InputContainer) -> av.VideoStream:
+        streams = [
+            s
+            for s in container.streams.video
+            if not s.disposition & av.stream.Disposition.attached_pic
+        ]
+        if not streams:
+            raise InputError(f"{self.path}: the file has no video stream")
+        if not streams[0].codec_context or streams[0].codec_context.name in _TEXT_CODECS:
+            raise InputError(f"{self.path}: the file is not a video in a codec that can be decoded")
+        return streams[0]
+
+    def _timed_frames(
+        self, container: InputContainer, stream: av.VideoStream
+    ) -> Iterator[tuple[av.VideoFrame, Fraction, Fraction]]:
+        """Frames with their times, which always rise, and their durations."""
+        stream.thread_type = "AUTO"
+        # Other containers seek to near a time, not to the key frame before it.
+        if self.start and any(name in container.format.name for name in ("mp4", "matroska")):
+            container.seek(int((self.origin + self.start) / self.time_base), stream=stream)
+        reached, previous, duration = Fraction(0), None, 1 / self.rate
+        for packet in container.demux():
+            stamp = packet.pts if packet.pts is not None else packet.dts
+            if stamp is not None:
+                reached = max(reached, _seconds(packet.stream, stamp + (packet.duration or 0)))
+            if packet.stream.index != stream.index:
+                continue
+            if packet.is_corrupt:
+                raise self._cut_short()
+            for frame in stream.decode(packet):
+                if frame.is_corrupt:
+                    raise self._cut_short()
+                time = (
+                    _seconds(stream, frame.pts) - self.origin
+                    if frame.pts is not None
+                    else Fraction(0)
+                )
+                if previous is not None and time <= previous:
+                    time = previous + duration
+                previous, duration = time, _seconds(stream, frame.duration) or 1 / self.rate
+                yield frame, max(time, Fraction(0)), duration
+        if reached < self._promised_end(container, stream) - Fraction(3, 2) * duration:
+            raise self._cut_short()
+
+    def _promised_end(self, container: InputContainer, stream: av.VideoStream) -> Fraction:
+        """Where the header says that the file ends, for formats whose index is not read first."""
+        if container.format.name == "avi":
+            return _seconds(stream, stream.frames)
+        if "matroska" in container.format.name and stream.duration is None:  # else it is a guess
+            return Fraction(container.duration or 0, av.time_base)
+        return Fraction(0)
+
+    def _cut_short(self) -> InputError:
+        return InputError(f"{self.path}: the file is truncated or damaged")
+
+
+def _seconds(stream: av.stream.Stream, ticks: int | None) -> Fraction:
+    return (ticks or 0) * (stream.time_base or Fraction(0))
+
+
+def _upright(pixels: np.ndarray, frame: av.VideoFrame) -> np.ndarray:
+    """Apply the display matrix: quarter turns, and the mirroring of front cameras."""
+    if matrix := frame.side_data.get("DISPLAYMATRIX"):
+        a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
+        if abs(b) > abs(a):
+            pixels, a, d = pixels.swapaxes(0, 1), c, b
+        pixels = pixels[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1]
+    return np.ascontiguousarray(pixels)

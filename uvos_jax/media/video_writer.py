@@ -1,0 +1,87 @@
+"""Writing frames as a video with their own timestamps, and their source's sound."""
+
+from collections.abc import Iterable
+from contextlib import ExitStack, closing
+from fractions import Fraction
+from itertools import chain
+from pathlib import Path
+
+import av
+import numpy as np
+from av.container import OutputContainer
+from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
+
+from uvos_jax.media.footage import Footage, Frame
+from uvos_jax.media.pictures import SIGNATURE
+from uvos_jax.media.sound import copy_sound
+from uvos_jax.media.video import Video
+
+_BT709 = 1  # in FFmpeg's tags for the matrix, the primaries and the transfer
+
+
+def write_video(path: Path, frames: Iterable[Frame], source: Footage) -> int:
+    """Write grey, RGB or RGBA frames, and return their number. Alpha needs .mov, .webm or .mkv."""
+    remaining = iter(frames)
+    first = next(remaining)
+    with ExitStack() as stack:
+        options = {"movflags": "+faststart"} if path.suffix.lower() in (".mp4", ".mov") else {}
+        output = stack.enter_context(av.open(str(path), "w", container_options=options))
+        output.metadata["comment"] = SIGNATURE
+        stream = _add_stream(output, first.pixels.shape, source)
+        sound = (
+            stack.enter_context(closing(copy_sound(source, output)))
+            if isinstance(source, Video)
+            else iter(())
+        )
+        heard = next(sound, None)
+
+        durations: dict[int, int] = {}  # encoders drop them, and the last one sets the length
+
+        def mux(packets: Iterable[av.Packet]) -> None:
+            for packet in packets:
+                packet.duration = durations.pop(packet.pts, 0)  # type: ignore[arg-type]
+                output.mux(packet)
+
+        count, reformatter = 0, VideoReformatter()
+        for frame in chain([first], remaining):
+            picture = _to_yuv(frame.pixels, stream.pix_fmt, reformatter)
+            picture.pts, picture.time_base = round(frame.time / source.time_base), source.time_base
+            durations[picture.pts] = round(frame.duration / source.time_base)
+            mux(stream.encode(picture))
+            while heard is not None and heard < frame.time:
+                heard = next(sound, None)
+            count += 1
+        mux(stream.encode(None))
+        for _ in sound:
+            pass
+    return count
+
+
+def _add_stream(output: OutputContainer, shape: tuple[int, ...], source: Footage) -> av.VideoStream:
+    has_alpha, container = shape[2:] == (4,), output.format.name
+    if has_alpha and container == "mov":
+        codec, pixels, options = "prores_ks", "yuva444p10le", {"profile": "4444", "qscale": "4"}
+    elif has_alpha or container == "webm":
+        codec, pixels = "libvpx-vp9", "yuva420p" if has_alpha else "yuv420p"
+        options = {"crf": "18", "b": "0", "deadline": "realtime", "cpu-used": "6", "row-mt": "1"}
+    else:  # H.264's 4:2:0 needs even sides. Without B-frames, uneven timestamps survive exactly.
+        codec, pixels = "libx264", "yuv444p" if shape[0] % 2 or shape[1] % 2 else "yuv420p"
+        options = {"crf": "16", "preset": "veryfast", "bf": "0"}
+    stream: av.VideoStream = output.add_stream(codec, rate=Fraction(source.rate), options=options)  # type: ignore[assignment]
+    stream.height, stream.width, stream.pix_fmt = shape[0], shape[1], pixels
+    context = stream.codec_context
+    stream.time_base = context.time_base = source.time_base
+    context.colorspace = context.color_primaries = context.color_trc = _BT709
+    context.color_range = ColorRange.MPEG
+    return stream
+
+
+def _to_yuv(pixels: np.ndarray, target: str | None, reformatter: VideoReformatter) -> av.VideoFrame:
+    layout = {(): "gray", (3,): "rgb24", (4,): "rgba"}[pixels.shape[2:]]
+    return reformatter.reformat(
+        av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), layout),
+        format=target,
+        dst_colorspace=Colorspace.ITU709,
+        src_color_range=ColorRange.JPEG,
+        dst_color_range=ColorRange.MPEG,
+    )

@@ -1,0 +1,59 @@
+"""The motion-guided network: Zhao et al. 2023, section 2 and figure 1."""
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from uvos_jax.models.mobilenet import STAGES, MobileNetV2
+from uvos_jax.models.network import Block, Network
+from uvos_jax.nn import MotionGuidance, ProgressiveFusion
+
+
+class MotionGuidedNet(Network):
+    """Two MobileNetV2 streams, motion guidance from the second stage on, and progressive fusion.
+
+    Attributes:
+        guidance: a module that maps (appearance, motion) to a new appearance map, or to a new
+            pair of maps as `CoAttention` does. None leaves the streams apart.
+        fusion: a module that maps (maps from fine to coarse, train) to one map.
+        window, cascade, reduction, gated, implementation: see `MotionGuidance`.
+        width, max_repeats: see `MobileNetV2`.
+    """
+
+    guidance: Block | None = MotionGuidance
+    fusion: Block = ProgressiveFusion
+    window: int = 3
+    cascade: int = 3
+    reduction: int = 4
+    gated: bool = True
+    implementation: str | None = None
+    width: float = 1.0
+    max_repeats: int = 4
+
+    @nn.compact
+    def __call__(
+        self, frame: Float[Array, "B H W 3"], flow: Float[Array, "B H W 3"], *, train: bool = False
+    ) -> Float[Array, "B H W"]:
+        appearance_stream = MobileNetV2(self.width, self.max_repeats, name="appearance")
+        motion_stream = MobileNetV2(self.width, self.max_repeats, name="motion")
+
+        appearance, motion, maps = frame, flow, []
+        for stage in range(len(STAGES)):
+            appearance = appearance_stream(appearance, stage, train)
+            motion = motion_stream(motion, stage, train)
+            if stage and self.guidance:
+                guided = self.configured(self.guidance)(name=f"guidance_{stage}")(
+                    appearance, motion
+                )
+                appearance, motion = guided if isinstance(guided, tuple) else (guided, motion)
+            maps.append(jnp.concatenate([appearance, motion], -1))
+
+        widths = tuple(x.shape[-1] // 2 for x in maps[:-1])
+        fused = self.configured(self.fusion, widths=widths)(name="fusion")(maps, train)
+        return self.logits(fused, frame.shape[1:3])
+
+    @nn.nowrap
+    def parameter_group(self, path: str) -> str:
+        if path.startswith(("appearance/", "motion/")):
+            return "backbone"
+        return "blocks" if path.startswith("guidance_") else "head"

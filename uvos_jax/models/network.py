@@ -1,0 +1,73 @@
+"""What training and inference ask of a segmentation network."""
+
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from uvos_jax.nn.linear import linear
+from uvos_jax.nn.resize import resize
+
+STRIDE = 32  # both sides of an input are multiples of this
+
+Block = Callable[..., nn.Module]
+Variables = dict[str, Any]
+
+
+class Network(nn.Module):
+    """Maps normalised pictures [B, H, W, 3] (frame, flow, perhaps depth) to logits [B, H, W]."""
+
+    @property
+    def uses_depth(self) -> bool:
+        return False
+
+    def parameter_group(self, path: str) -> str:
+        """Which learning rate a parameter takes: `backbone`, `blocks` or `head`."""
+        raise NotImplementedError
+
+    @classmethod
+    def option_names(cls) -> list[str]:
+        return [f.name for f in dataclasses.fields(cls) if f.name not in ("parent", "name")]
+
+    @nn.nowrap
+    def options(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.option_names()}
+
+    @nn.nowrap
+    def configured(self, block: Block, **extra: Any) -> Block:
+        """Give a block those of `extra` and of this network's options that it has fields for.
+
+        A researcher's block therefore declares only the settings that it wants.
+        """
+        wanted = inspect.signature(block).parameters.keys() - getattr(block, "keywords", {}).keys()
+        settings = self.options() | extra
+        return functools.partial(
+            block, **{name: settings[name] for name in wanted & settings.keys()}
+        )
+
+    @nn.nowrap
+    def logits(
+        self, features: Float[Array, "B h w C"], size: Sequence[int]
+    ) -> Float[Array, "B H W"]:
+        """The 1x1 head, in at least float32, and its upsampling to the input's size."""
+
+        def wide_and_centred(key: Array, shape: Sequence[int], dtype: Any) -> Array:
+            weights = 0.5 * jax.random.normal(key, shape, dtype)
+            return weights - weights.mean()
+
+        # Starting confident, and on background, saves short runs their first few hundred steps.
+        start = {"kernel_init": wide_and_centred, "bias_init": nn.initializers.constant(-2.5)}
+        features = features.astype(jnp.promote_types(features.dtype, jnp.float32))
+        return resize(linear(features, 1, "head", **start), size)[..., 0]
+
+    @nn.nowrap
+    def initial_variables(self, key: jax.Array) -> Variables:
+        """Random variables. They do not depend on the size of the input."""
+        picture = jnp.zeros((1, STRIDE, STRIDE, 3))
+        return dict(self.init(key, *[picture] * (2 + self.uses_depth)))

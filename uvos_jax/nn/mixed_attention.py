@@ -1,0 +1,43 @@
+"""Mixed attention: transformer paper, section 3.2, equations 3 to 7."""
+
+import flax.linen as nn
+import jax.numpy as jnp
+from einops import rearrange
+from jaxtyping import Array, Float
+
+from uvos_jax.nn.attention import self_attention
+from uvos_jax.nn.linear import linear
+
+
+class MixedAttention(nn.Module):
+    """Frame and flow tokens attend to both; depth tokens attend only to depth.
+
+    Axis T holds the frame, the flow and, optionally, the depth.
+
+    Attributes:
+        heads: attention heads.
+        mixing: without it every modality attends to itself alone, as in the paper's baseline.
+        shared_projections: one Q, K and V projection for all modalities. Equation 3 gives each
+            its own.
+    """
+
+    heads: int
+    mixing: bool = True
+    shared_projections: bool = True
+
+    @nn.compact
+    def __call__(self, tokens: Float[Array, "B T N D"]) -> Float[Array, "B T N D"]:
+        _, modalities, count, width = tokens.shape
+        if self.shared_projections:
+            qkv = linear(tokens, 3 * width, "qkv")
+        else:
+            projected = [linear(tokens[:, t], 3 * width, f"qkv_{t}") for t in range(modalities)]
+            qkv = jnp.stack(projected, 1)
+
+        together = min(2 if self.mixing else 1, modalities)
+        groups = [qkv[:, :together], *(qkv[:, t : t + 1] for t in range(together, modalities))]
+        attended = [
+            self_attention(rearrange(g, "b t n d -> b (t n) d"), self.heads) for g in groups
+        ]
+        mixed = rearrange(jnp.concatenate(attended, 1), "b (t n) d -> b t n d", n=count)
+        return linear(mixed, width, "out")

@@ -1,0 +1,49 @@
+"""Motion guidance: motion paper, section 2.2, equation 1 and figure 2b."""
+
+import flax.linen as nn
+from jaxtyping import Array, Float
+
+from uvos_jax.nn.linear import linear
+from uvos_jax.ops import window_attention
+
+
+class MotionGuidance(nn.Module):
+    """Averages appearance over the neighbours that move alike.
+
+    Attributes:
+        window: K, the side of the window.
+        cascade: how many times the block is stacked, each with its own projection.
+        reduction: the motion map is projected to 1 / reduction of its channels.
+        gated: mix the guided map in through a learned scalar. The paper replaces the appearance
+            map with it, which blurs pretrained features.
+        implementation: passed to `ops.window_attention`.
+    """
+
+    window: int = 3
+    cascade: int = 3
+    reduction: int = 4
+    gated: bool = True
+    implementation: str | None = None
+
+    @nn.compact
+    def __call__(
+        self, appearance: Float[Array, "B H W C"], motion: Float[Array, "B H W M"]
+    ) -> Float[Array, "B H W C"]:
+        if self.gated:
+            gates = self.param("gate", nn.initializers.constant(0.1), (self.cascade,))
+        for layer in range(self.cascade):
+            guide = linear(motion, max(motion.shape[-1] // self.reduction, 1), f"reduce_{layer}")
+            guided = window_attention(guide, appearance, self.window, self.implementation)
+            if self.gated:
+                guided = appearance + gates[layer].astype(guided.dtype) * (guided - appearance)
+            appearance = guided
+        return appearance
+
+
+class ProductGuidance(nn.Module):
+    """The baseline of the paper's Table 6: the two streams, multiplied element by element."""
+
+    def __call__(
+        self, appearance: Float[Array, "B H W C"], motion: Float[Array, "B H W C"]
+    ) -> Float[Array, "B H W C"]:
+        return appearance * motion

@@ -1,0 +1,1 @@
+"""From data sets to augmented batches. Workers only decode; the device augments."""

@@ -1,0 +1,85 @@
+"""Decoding an example, and fetching its cues from its files or from the cache."""
+
+import zlib
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from uvos_jax.cues import stills
+from uvos_jax.cues.cache import CueCache
+from uvos_jax.cues.depth import Midas
+from uvos_jax.cues.flow import Dis, FlowEstimator, Pair
+from uvos_jax.cues.resample import Size, resize_depth, resize_flow, resize_picture
+from uvos_jax.errors import InputError
+from uvos_jax.media.flow_files import read_flow
+from uvos_jax.media.footage import same_size
+from uvos_jax.media.pictures import File, MemoryFile, read_depth, read_frame
+from uvos_jax.training.input.augmentation import Sample
+from uvos_jax.training.input.examples import Example
+
+
+class Loader:
+    """Without a flow estimator, frames read their files and stills use DIS."""
+
+    def __init__(self, size: Size, flow: FlowEstimator | None, depth: Midas | None) -> None:
+        self.size, self.half_size = size, (size[0] // 2, size[1] // 2)
+        self.flow, self.depth = flow or Dis(), depth
+        key = f"flow-{self.flow.key}-{size[1]}x{size[0]}-stills{stills.VERSION}"
+        self.cached_flow = CueCache(key, self._flow_sources, self._estimate_flow)
+
+    def sample(self, example: Example, decoy: Example | None, seed: int) -> Sample:
+        picture, aspect = self._picture(example)
+        other, other_aspect = self._picture(decoy) if decoy else (np.zeros_like(picture), aspect)
+        flow, depth = self._flow(example), self._depth(example) if self.depth else None
+        is_still = np.bool_(example.partner is None)
+        return Sample(picture, aspect, flow, depth, is_still, other, other_aspect, np.uint32(seed))  # type: ignore[arg-type]
+
+    def fill_caches(self, examples: Sequence[Example]) -> int:
+        """Estimate the cues that `examples` lack, in batches, and return how many that was."""
+        needs_flow = [example for example in examples if not example.flow]
+        count = self.cached_flow.fill(needs_flow, self.flow.batch_size, self.flow.threads, "Flow")
+        if self.depth:
+            count += self.depth.fill_cache([e.frame for e in examples if e.partner and not e.depth])
+        return count
+
+    def _picture(self, example: Example) -> tuple[np.ndarray, np.float32]:
+        frame, truth = read_frame(example.frame), example.truth().foreground
+        if truth.shape != frame.shape[:2]:
+            raise InputError(f"{example.frame}: its size differs from that of its mask")
+        layers = [resize_picture(x, self.size) for x in (frame, truth * np.uint8(255))]
+        aspect = frame.shape[1] * self.size[0] / (frame.shape[0] * self.size[1])
+        return np.dstack(layers), np.float32(aspect)
+
+    def _flow(self, example: Example) -> np.ndarray:
+        if not example.flow:
+            return self.cached_flow([example])[0]
+        file, sign = example.flow
+        return (sign * resize_flow(read_flow(file), self.half_size)).astype(np.float16)
+
+    def _depth(self, example: Example) -> np.ndarray:
+        if example.depth:
+            return resize_depth(read_depth(example.depth), self.size)
+        if example.partner and self.depth:
+            return resize_depth(self.depth.cached([example.frame])[0], self.size)
+        return np.zeros(self.size, np.uint8)
+
+    def _flow_sources(self, example: Example) -> Iterable[File]:
+        if example.partner:
+            return example.frame, example.partner
+        return example.frame, MemoryFile("mask", np.packbits(example.truth().foreground).tobytes())
+
+    def _estimate_flow(self, examples: list[Example]) -> list[np.ndarray]:
+        flows = self.flow([self._pair(example) for example in examples])
+        return [resize_flow(flow, self.half_size) for flow in flows]
+
+    def _pair(self, example: Example) -> Pair:
+        if example.partner:
+            frames = same_size(
+                (file, read_frame(file)) for file in (example.frame, example.partner)
+            )
+            first, second = (resize_picture(frame, self.size) for frame in frames)
+            return first, second
+        picture, _ = self._picture(example)
+        first, mask = np.ascontiguousarray(picture[..., :3]), np.ascontiguousarray(picture[..., 3])
+        rng = np.random.default_rng(zlib.crc32(example.frame.read_bytes()))
+        return first, stills.second_frame(first, mask, rng)

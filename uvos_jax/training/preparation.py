@@ -1,0 +1,45 @@
+"""Everything that a run needs before its first step, done ahead of time."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from ml_collections import ConfigDict
+
+from uvos_jax.datasets import open_dataset
+from uvos_jax.datasets.checking import find_problems
+from uvos_jax.datasets.cue_files import depth_files
+from uvos_jax.errors import InputError, refuse_all
+from uvos_jax.storage import cache_folder
+from uvos_jax.training.config import check_config, network_of
+from uvos_jax.training.input.pipeline import Pipeline, dataset_names
+from uvos_jax.weights.backbones import backbone_file
+
+
+def prepare(config: ConfigDict, data: str | Path | None = None) -> Iterator[str]:
+    """Check the data, fetch the backbone and cache the cues, yielding a line about each."""
+    check_config(config)
+    network, problems, validation = network_of(config), [], []
+    roles = [(name, True) for name in dataset_names(config) if not name.startswith("tfds:")]
+    for name, training in [*roles, *((name, False) for name in config.validation or ())]:
+        try:
+            dataset = open_dataset(name, data, training=training, check=False)
+        except InputError as error:
+            problems.append(str(error))
+            continue
+        found = find_problems(dataset, config.flow == "files", network.uses_depth)
+        problems += found
+        validation += [] if training else dataset.clips
+        frames = sum(len(clip.masks) for clip in dataset.clips)
+        yield f"{dataset.name}: {len(dataset.clips)} clips, {frames} annotated frames, {len(found)} problems"
+    refuse_all("the data cannot be used:", list(dict.fromkeys(problems)), limit=None)
+
+    if config.pretrained:
+        yield f"backbone: {backbone_file(network, config.backbone_weights)}"
+    pipeline = Pipeline(config, data)
+    count = pipeline.fill_caches()
+    if depth := pipeline.loader.depth:
+        lacking = [clip for clip in validation if not depth_files(clip)]
+        count += depth.fill_cache(
+            [clip.frames[stem] for clip in lacking for stem in clip.annotated]
+        )
+    yield f"cues: {count} computed now, in {cache_folder() / 'cues'}"

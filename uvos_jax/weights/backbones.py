@@ -1,0 +1,57 @@
+"""Starting a network from its pretrained backbone."""
+
+from pathlib import Path
+
+import jax
+from flax.traverse_util import flatten_dict, unflatten_dict
+
+from uvos_jax.errors import InputError
+from uvos_jax.models import MixedTransformer, MotionGuidedNet, Network
+from uvos_jax.models.network import Variables
+from uvos_jax.weights import names
+from uvos_jax.weights.tensors import download, read_tensors
+
+_BACKBONES: dict[type[Network], tuple[str, names.Table]] = {
+    MotionGuidedNet: (
+        "timm/mobilenetv2_100.ra_in1k",
+        ((r"^(appearance|motion)/", ""), *names.MOBILENET_V2),
+    ),
+    MixedTransformer: ("facebook/dinov2-small", names.DINOV2),
+}
+
+
+def _backbone_of(network: Network) -> tuple[str, names.Table]:
+    for kind, backbone in _BACKBONES.items():
+        if isinstance(network, kind):
+            return backbone
+    raise InputError(f"{type(network).__name__} has no known backbone; set config.pretrained=False")
+
+
+def backbone_file(network: Network, own_copy: str | None = None) -> Path:
+    """The user's copy of the backbone, or the hub's."""
+    advice = "Without a network, give a copy as --config.backbone_weights=FILE."
+    return Path(own_copy) if own_copy else download(_backbone_of(network)[0], advice=advice)
+
+
+def starting_variables(network: Network, seed: int = 0, backbone: Path | None = None) -> Variables:
+    """Random variables, with the backbone's part read from a file. Streams and modalities share it."""
+    key = jax.random.key(seed, impl="rbg")  # compiles in half the time of the default
+
+    def random_variables(key: jax.Array) -> dict[str, jax.Array]:
+        return flatten_dict(network.initial_variables(key), sep="/")
+
+    known = {}
+    if backbone:
+        shapes = jax.eval_shape(random_variables, key)
+        wanted = {path: shape for path, shape in shapes.items() if _is_pretrained(network, path)}
+        tensors = names.fold_class_position(read_tensors(backbone))
+        known = names.import_tensors(wanted, tensors, _backbone_of(network)[1], backbone)
+    rest = jax.jit(lambda key: {p: v for p, v in random_variables(key).items() if p not in known})
+    return unflatten_dict(known | jax.device_get(rest(key)), sep="/")
+
+
+def _is_pretrained(network: Network, path: str) -> bool:
+    """A researcher's own attention takes DINOv2's projections only under the names qkv and out."""
+    inner = path.partition("/")[2]
+    is_new = "/attention/" in inner and not inner.split("/")[2].startswith(("qkv", "out"))
+    return network.parameter_group(inner) == "backbone" and not is_new
