@@ -82,3 +82,10 @@ def assert_trees_close(actual, expected, tolerance):
         np.testing.assert_allclose(a, b, rtol=0, atol=tolerance, err_msg=jax.tree_util.keystr(path))
 
     jax.tree.map_with_path(compare, actual, expected)
+
+
+def stored_example():
+    """A generated frame and its flow at 384 x 672, and every seventh logit of PyTorch's for them."""
+    with np.load(ROOT / "tests/stored/motion_logits.npz") as stored:
+        frame, flow = (stored[name][None].repeat(3, 1).repeat(3, 2) for name in ("frame", "flow"))
+        return (frame, flow.astype(np.float32)), stored["logits"]

@@ -162,7 +162,7 @@ def test_alpha_survives(ordinary, tmp_path, container, decoder):
 def test_a_file_cut_anywhere_is_refused(tmp_path, name, codec, muxer):
     whole = record(tmp_path / name, sound=None, codec=codec, **muxer).read_bytes()
     assert len(list(open_footage(tmp_path / name))) == 60
-    for share in np.linspace(0.05, 0.85, 17):
+    for share in np.linspace(0.05, 0.99, 20):
         (tmp_path / name).write_bytes(whole[: int(share * len(whole))])
         with pytest.raises(InputError, match=name):
             list(open_footage(tmp_path / name))

@@ -41,7 +41,7 @@ class Midas:
             network, variables = self._model
         size = (network.side, network.side)
         squares = [
-            np.asarray(Image.fromarray(f).resize(size, Image.Resampling.BICUBIC)) for f in frames
+            np.asarray(Image.fromarray(f).resize(size, Image.Resampling.BILINEAR)) for f in frames
         ]
         depths = _estimate(network, variables, stack_padded(squares, self.batch_size))
         return list(np.asarray(depths, np.float32)[: len(frames)])

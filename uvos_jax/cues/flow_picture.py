@@ -13,7 +13,7 @@ def flow_picture(flow: Float[Array, "*batch H W 2"]) -> Float[Array, "*batch H W
     """
     x, y = flow[..., :1], flow[..., 1:]
     step = (jnp.arctan2(-y, -x) / jnp.pi + 1) * (STEPS_PER_TURN / 2)
-    colours = jnp.asarray(WHEEL_COLOURS, flow.dtype)
+    colours = jnp.asarray(WHEEL_COLOURS)
     hue = colours[0]
     for i in range(len(WHEEL_STEPS) - 1):  # a sum of ramps needs no table look-up
         ramp = jnp.clip((step - WHEEL_STEPS[i]) / (WHEEL_STEPS[i + 1] - WHEEL_STEPS[i]), 0, 1)

@@ -38,7 +38,7 @@ def copy_sound(video: Video, output: OutputContainer) -> Iterator[Fraction]:
         # A track without a decoder, such as an iPhone's spatial one, repeats the main track.
         tracks = {s.index: _add_track(s, output) for s in source.streams.audio if s.codec_context}
         yield Fraction(-1)
-        for packet in source.demux(audio=None, streams=list(tracks)) if tracks else ():
+        for packet in source.demux(streams=list(tracks)) if tracks else ():
             if packet.pts is None or packet.dts is None:
                 continue
             time, length = (
@@ -69,5 +69,5 @@ def _add_track(stream: av.AudioStream, output: OutputContainer) -> tuple[av.Audi
     if stream.codec_context.codec.canonical_name in _COPIED[output.format.name]:
         return output.add_stream_from_template(stream), True
     codec = "libopus" if output.format.name == "webm" else "aac"
-    layout = "mono" if stream.channels == 1 else "stereo"
+    layout = "mono" if stream.codec_context.channels == 1 else "stereo"
     return output.add_stream(codec, rate=48000, layout=layout), False  # type: ignore[return-value]

@@ -1,5 +1,6 @@
 """Reading video as a player shows it, and refusing a file that is cut short."""
 
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from fractions import Fraction
@@ -14,6 +15,7 @@ from av.video.reformatter import Interpolation, VideoReformatter
 from uvos_jax.errors import InputError
 from uvos_jax.media.footage import DEFAULT_RATE, Frame
 from uvos_jax.media.pictures import check_size
+from uvos_jax.media.truncation import is_truncated
 
 _ACCURATE = Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
 _TEXT_CODECS = ("ansi", "bintext", "idf", "xbin")  # FFmpeg would draw a text file as a video
@@ -28,6 +30,8 @@ def open_container(path: Path) -> Iterator[InputContainer]:
     """FFmpeg's errors inside the block become a refusal that names the file."""
     if not path.stat().st_size:
         raise InputError(f"{path}: the file is empty")
+    if is_truncated(path):
+        raise _damaged(path)
     try:
         # The prefix keeps a name with a colon from being taken for a URL.
         container = av.open(f"file:{path}", **_ANY_TAGS)
@@ -53,10 +57,7 @@ class Video:
         self.path, self.start, self.end = path, start, end
         with open_container(path) as container:
             stream = self._picture_stream(container)
-            check_size(path, stream.height, stream.width)
-            size = path.stat().st_size
-            if any(entry.pos + entry.size > size for entry in stream.index_entries[-64:]):
-                raise self._cut_short()
+            check_size(path, stream.codec_context.height, stream.codec_context.width)
             self.rate = stream.guessed_rate or stream.average_rate or DEFAULT_RATE
             self.time_base = stream.time_base or 1 / self.rate
             self.origin = min(_seconds(s, s.start_time) for s in (stream, *container.streams.audio))
@@ -108,44 +109,33 @@ class Video:
         self, container: InputContainer, stream: av.VideoStream
     ) -> Iterator[tuple[av.VideoFrame, Fraction, Fraction]]:
         """Frames with their times, which always rise, and their durations."""
-        stream.thread_type = "AUTO"
+        stream.codec_context.thread_type = "AUTO"
         # Other containers seek to near a time, not to the key frame before it.
         if self.start and any(name in container.format.name for name in ("mp4", "matroska")):
             container.seek(int((self.origin + self.start) / self.time_base), stream=stream)
-        reached, previous, duration = Fraction(0), None, 1 / self.rate
-        for packet in container.demux():
-            stamp = packet.pts if packet.pts is not None else packet.dts
-            if stamp is not None:
-                reached = max(reached, _seconds(packet.stream, stamp + (packet.duration or 0)))
-            if packet.stream.index != stream.index:
-                continue
+        previous, duration = None, 1 / self.rate
+        slots: deque[int | None] = deque()  # AVI stores no times: its frames fill slots in turn
+        for packet in container.demux(stream):
             if packet.is_corrupt:
-                raise self._cut_short()
+                raise _damaged(self.path)
+            if container.format.name == "avi":
+                slots.append(packet.dts)
             for frame in stream.decode(packet):
                 if frame.is_corrupt:
-                    raise self._cut_short()
-                time = (
-                    _seconds(stream, frame.pts) - self.origin
-                    if frame.pts is not None
-                    else Fraction(0)
-                )
+                    raise _damaged(self.path)
+                ticks = slots.popleft() if slots else frame.pts
+                time = Fraction(0) if ticks is None else _seconds(stream, ticks) - self.origin
                 if previous is not None and time <= previous:
                     time = previous + duration
-                previous, duration = time, _seconds(stream, frame.duration) or 1 / self.rate
-                yield frame, max(time, Fraction(0)), duration
-        if reached < self._promised_end(container, stream) - Fraction(3, 2) * duration:
-            raise self._cut_short()
+                previous, duration = (
+                    max(time, Fraction(0)),
+                    _seconds(stream, frame.duration) or 1 / self.rate,
+                )
+                yield frame, previous, duration
 
-    def _promised_end(self, container: InputContainer, stream: av.VideoStream) -> Fraction:
-        """Where the header says that the file ends, for formats whose index is not read first."""
-        if container.format.name == "avi":
-            return _seconds(stream, stream.frames)
-        if "matroska" in container.format.name and stream.duration is None:  # else it is a guess
-            return Fraction(container.duration or 0, av.time_base)
-        return Fraction(0)
 
-    def _cut_short(self) -> InputError:
-        return InputError(f"{self.path}: the file is truncated or damaged")
+def _damaged(path: Path) -> InputError:
+    return InputError(f"{path}: the file is truncated or damaged")
 
 
 def _seconds(stream: av.stream.Stream, ticks: int | None) -> Fraction:

@@ -44,7 +44,7 @@ def write_video(path: Path, frames: Iterable[Frame], source: Footage) -> int:
 
         count, reformatter = 0, VideoReformatter()
         for frame in chain([first], remaining):
-            picture = _to_yuv(frame.pixels, stream.pix_fmt, reformatter)
+            picture = _to_yuv(frame.pixels, stream.codec_context.pix_fmt, reformatter)
             picture.pts, picture.time_base = round(frame.time / source.time_base), source.time_base
             durations[picture.pts] = round(frame.duration / source.time_base)
             mux(stream.encode(picture))
@@ -60,7 +60,11 @@ def write_video(path: Path, frames: Iterable[Frame], source: Footage) -> int:
 def _add_stream(output: OutputContainer, shape: tuple[int, ...], source: Footage) -> av.VideoStream:
     has_alpha, container = shape[2:] == (4,), output.format.name
     if has_alpha and container == "mov":
-        codec, pixels, options = "prores_ks", "yuva444p10le", {"profile": "4444", "qscale": "4"}
+        codec, pixels, options = (
+            "prores_ks",
+            "yuva444p10le",
+            {"profile": "4444", "qmin": "4", "qmax": "4"},
+        )
     elif has_alpha or container == "webm":
         codec, pixels = "libvpx-vp9", "yuva420p" if has_alpha else "yuv420p"
         options = {"crf": "18", "b": "0", "deadline": "realtime", "cpu-used": "6", "row-mt": "1"}
@@ -68,8 +72,8 @@ def _add_stream(output: OutputContainer, shape: tuple[int, ...], source: Footage
         codec, pixels = "libx264", "yuv444p" if shape[0] % 2 or shape[1] % 2 else "yuv420p"
         options = {"crf": "16", "preset": "veryfast", "bf": "0"}
     stream: av.VideoStream = output.add_stream(codec, rate=Fraction(source.rate), options=options)  # type: ignore[assignment]
-    stream.height, stream.width, stream.pix_fmt = shape[0], shape[1], pixels
     context = stream.codec_context
+    context.height, context.width, context.pix_fmt = shape[0], shape[1], pixels
     stream.time_base = context.time_base = source.time_base
     context.colorspace = context.color_primaries = context.color_trc = _BT709
     context.color_range = ColorRange.MPEG

@@ -1,4 +1,10 @@
-"""Where our parameters lie in the PyTorch networks of benchmarks/baselines."""
+"""Where our parameters lie in the PyTorch baselines."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from flax.traverse_util import flatten_dict
 
 from uvos_jax.weights import names
 
@@ -9,7 +15,7 @@ _RESIDUAL = (
 
 MOTION = (
     *names.MOBILENET_V2,
-    (r"guidance_(\d)", lambda match: f"guidance/{int(match[1]) - 1}"),
+    *((f"guidance_{stage}", f"guidance/{stage - 1}") for stage in (1, 2, 3)),
     (r"reduce_", "reduce/"),
     (r"level_(\d)_(\d)/residual_", r"\1/\2/"),
     *_RESIDUAL,
@@ -42,3 +48,17 @@ MIXED = (
     (r"refiner/up_2", "refine/2"),
     *_RESIDUAL,
 )
+
+
+def export_tensors(variables: Mapping[str, Any], table: names.Table) -> dict[str, np.ndarray]:
+    """The inverse of `import_tensors`, from a tree of variables. Dense layers come out 2-D."""
+    tensors = {}
+    for path, value in flatten_dict(variables, sep="/").items():
+        targets = names.source_names(path.partition("/")[2], table)
+        for name, part in zip(targets, np.split(np.asarray(value), len(targets), -1), strict=True):
+            if path.endswith("/kernel"):
+                part = part.transpose(3, 2, 0, 1) if part.ndim == 4 else part.T
+            elif path.endswith("/position"):
+                part = np.pad(part.reshape(1, -1, part.shape[-1]), ((0, 0), (1, 0), (0, 0)))
+            tensors[name] = np.ascontiguousarray(part)
+    return tensors

@@ -1,0 +1,157 @@
+"""Our networks against timm, transformers, torchvision and the PyTorch baselines."""
+
+import functools
+
+import jax
+import numpy as np
+import pytest
+import timm
+import torch
+import torchvision
+import transformers
+from flax.traverse_util import flatten_dict, unflatten_dict
+
+from benchmarks.baselines import mixed_torch, motion_torch
+from benchmarks.baselines import names as baseline_names
+from tests.helpers import stored_example, random_variables
+from uvos_jax.cues.depth import Midas
+from uvos_jax.cues.flow_picture import flow_picture
+from uvos_jax.cues.raft import RaftFlow
+from uvos_jax.datasets.generated import generate_clip
+from uvos_jax.inference.preprocessing import network_inputs
+from uvos_jax.media.flow_files import read_flow
+from uvos_jax.media.pictures import read_frame
+from uvos_jax.models import MixedTransformer, MotionGuidedNet
+from uvos_jax.models.mobilenet import MobileNetV2
+from uvos_jax.nn.resize import resize
+from uvos_jax.weights import Preprocessing, names, read_model
+from uvos_jax.weights.backbones import backbone_file, starting_variables
+
+torch.set_grad_enabled(False)
+FRAMES = np.array([frame for frame, _, _ in generate_clip(0, 2, 384, 672)])
+FLOW = np.random.default_rng(0).normal(0, 3, (1, 12, 21, 2)).repeat(32, 1).repeat(32, 2)
+PICTURES = network_inputs(Preprocessing(), FRAMES[:1], FLOW, FRAMES[1:, ..., 0])
+
+
+def nchw(x):
+    return torch.tensor(np.array(x)).float().permute(0, 3, 1, 2)
+
+
+def check(ours, theirs, tolerance):
+    error = np.abs(np.asarray(ours) - np.asarray(theirs)).max()
+    print(
+        f"largest difference {error:.1e} among values up to {np.abs(np.asarray(theirs)).max():.0f}"
+    )
+    assert error < tolerance
+
+
+def test_mobilenet_matches_timm():
+    network = MotionGuidedNet()
+    variables = starting_variables(network, backbone=backbone_file(network))
+    oracle = timm.create_model(
+        "mobilenetv2_100.ra_in1k", pretrained=True, features_only=True
+    ).eval()
+    for stream in "appearance", "motion":
+        x, own = PICTURES[0], {name: tree[stream] for name, tree in variables.items()}
+        for stage, expected in enumerate(oracle(nchw(x))[1:]):
+            x = jax.jit(MobileNetV2().apply, static_argnums=2)(own, x, stage)
+            check(nchw(x), expected, 1e-4)
+
+
+@pytest.mark.parametrize(("shared", "dtype"), [(True, "float32"), (False, "float64")])
+def test_the_encoder_starts_as_dinov2(shared, dtype):
+    """A flow picture is compared in float64, as PyTorch's own float32 is off by 6e-4 on it."""
+    network = MixedTransformer(depth=False, mixing=False, shared_projections=shared)
+    variables = starting_variables(network, backbone=backbone_file(network))
+    second = PICTURES[0][:, ::-1, ::-1] if dtype == "float32" else PICTURES[1]
+    pictures = [np.array(p[:, :192, :320], dtype) for p in (PICTURES[0], second)]
+    oracle = transformers.Dinov2Model.from_pretrained("facebook/dinov2-small", dtype=dtype).eval()
+    with jax.enable_x64(dtype == "float64"):
+        run = jax.jit(functools.partial(network.apply, capture_intermediates=True))
+        tokens = np.array(run(variables, *pictures)[1]["intermediates"]["encoder_11"]["__call__"][0])
+        for modality, picture in enumerate(pictures):
+            patches = torch.tensor(np.array(resize(picture, (168, 280)))).permute(0, 3, 1, 2)
+            check(oracle.layernorm(torch.tensor(tokens[:, modality])), oracle(patches).last_hidden_state, 1e-4)
+
+
+def test_the_motion_network_matches_its_baseline():
+    network, variables, preprocessing = read_model("motion")
+    oracle = motion_torch.MotionNet().eval()
+    oracle.load_state_dict(
+        motion_torch.shaped_for(
+            oracle, baseline_names.export_tensors(variables, baseline_names.MOTION)
+        )
+    )
+    logits = jax.jit(network.apply)(variables, *PICTURES[:2])
+    check(logits, oracle(*map(nchw, PICTURES[:2]))[:, 0], 1e-3)
+    check(flow_picture(FLOW[0]), motion_torch.flow_picture(FLOW[0]), 1e-5)
+    inputs, stored = stored_example()
+    check(stored, oracle(*map(nchw, network_inputs(preprocessing, *inputs)))[0, 0, ::7, ::7], 1e-4)
+
+
+def test_the_mixed_transformer_matches_its_baseline():
+    torch.manual_seed(0)
+    network, oracle = (
+        MixedTransformer(position_grid=mixed_torch.GRID),
+        mixed_torch.MixedNet().eval(),
+    )
+    for name, parameter in oracle.named_parameters():
+        if name.endswith(("scales", "position", "summary", "modality")):
+            parameter.normal_(0, 0.3)
+    tensors = {name: tensor.numpy() for name, tensor in oracle.state_dict().items()}
+    tensors["position"] = tensors["position"].transpose(0, 2, 3, 1)
+    tensors["summary"], tensors["modality"] = tensors["summary"][0], tensors["modality"][0]
+    for block in [name.removesuffix(".scales") for name in tensors if name.endswith(".scales")]:
+        for part, scale in zip(
+            ("attention", "enhancement", "mlp"), tensors[f"{block}.scales"], strict=True
+        ):
+            tensors[f"{block}.{part}_scale"] = scale
+        gate = tensors[f"{block}.parts.1.gate.weight"]
+        tensors[f"{block}.parts.1.gate_kernel"] = gate.reshape(4, -1, gate.shape[1]).mT
+    wanted = flatten_dict(random_variables(network), sep="/")
+    variables = unflatten_dict(
+        names.import_tensors(wanted, tensors, baseline_names.MIXED, ""), sep="/"
+    )
+    check(jax.jit(network.apply)(variables, *PICTURES), oracle(*map(nchw, PICTURES))[:, 0], 1e-3)
+
+
+def raft_difference(oracle, file, pair):
+    expected = oracle.eval()(*(nchw(x[None] / 127.5 - 1) for x in pair))[-1][0].permute(1, 2, 0)
+    difference = np.linalg.norm(RaftFlow(file)([pair])[0] - expected.numpy(), axis=-1).mean()
+    print(f"mean difference {difference:.1e} px, in flow of {expected.norm(dim=-1).mean():.1f} px")
+    return difference
+
+
+@pytest.mark.parametrize("size", ["small", "large"])
+def test_raft_matches_torchvision_with_random_weights(tmp_path, size):
+    torch.manual_seed(0)
+    oracle = torchvision.models.get_model(f"raft_{size}")
+    for name, buffer in oracle.named_buffers():
+        if "running" in name:
+            buffer.uniform_(0.5, 1.5)
+    torch.save(oracle.state_dict(), tmp_path / "raft.pth")
+    assert raft_difference(oracle, tmp_path / "raft.pth", tuple(FRAMES[:, ::2, ::2])) < 0.01
+
+
+def test_raft_small_on_middlebury(real):
+    from safetensors.torch import load_file
+
+    file, folder = real("raft-small.safetensors"), real("Middlebury")
+    pair = tuple(read_frame(folder / f"other-data/RubberWhale/frame{n}.png") for n in (10, 11))
+    oracle = torchvision.models.optical_flow.raft_small()
+    oracle.load_state_dict(load_file(file))
+    assert raft_difference(oracle, file, tuple(x[:384] for x in pair)) < 0.01
+
+    truth = read_flow(folder / "other-gt-flow/RubberWhale/flow10.flo")
+    error = np.linalg.norm(RaftFlow(file)([pair])[0] - truth, axis=-1)[truth.any(-1)].mean()
+    print(f"endpoint error {error:.3f}")
+    assert error < 0.325
+
+
+def test_dpt_matches_transformers():
+    pixels = transformers.AutoImageProcessor.from_pretrained("Intel/dpt-large", backend="pil")(
+        FRAMES[0], return_tensors="pt"
+    )
+    oracle = transformers.DPTForDepthEstimation.from_pretrained("Intel/dpt-large").eval()
+    expected = oracle(**pixels).predicted_depth[0].numpy()
+    check(Midas()(FRAMES[:1])[0], expected, 1e-3 * expected.max())

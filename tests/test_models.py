@@ -1,0 +1,87 @@
+"""The networks, and RAFT and DPT as far as they can be tested without their oracles."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy import ndimage
+
+from tests.helpers import stored_example, random_variables, tiny_model
+from uvos_jax.inference.preprocessing import network_inputs
+from uvos_jax.models import MixedTransformer, MotionGuidedNet
+from uvos_jax.models.correlation import correlation_pyramid, look_up
+from uvos_jax.models.raft import Raft
+from uvos_jax.weights import read_model
+
+
+def test_the_shipped_weights_give_pytorchs_logits():
+    """The stored logits are benchmarks/baselines/motion_torch.py's; tests/oracles checks that."""
+    network, variables, preprocessing = read_model("motion")
+    inputs, expected = stored_example()
+    logits = jax.jit(network.apply)(variables, *network_inputs(preprocessing, *inputs))
+    assert expected.min() < -5 and expected.max() > 5
+    np.testing.assert_allclose(logits[0, ::7, ::7], expected, rtol=0, atol=1e-3)
+
+
+@pytest.mark.parametrize("kind", [MotionGuidedNet, MixedTransformer])
+def test_bfloat16_keeps_float32_parameters_and_logits(kind):
+    network = kind()
+    pictures = [jnp.zeros((2, 96, 64, 3), jnp.bfloat16)] * (2 + network.uses_depth)
+    traced = jax.jit(network.init_with_output).trace(jax.random.key(0), *pictures)
+    logits, variables = traced.out_info
+    assert (logits.shape, logits.dtype) == ((2, 96, 64), jnp.float32)
+    assert {leaf.dtype.name for leaf in jax.tree.leaves(variables)} == {"float32"}
+    convolutions = [e for e in traced.jaxpr.eqns if e.primitive.name == "conv_general_dilated"]
+    assert {e.outvars[0].aval.dtype.name for e in convolutions} == {"bfloat16"}
+
+
+def test_depth_reaches_the_other_streams_only_through_the_local_non_local_block():
+    def frame_tokens(depth, **options):
+        network, variables, _ = tiny_model(**options)
+        pictures = (
+            jnp.ones((1, 32, 32, 3)),
+            jnp.zeros((1, 32, 32, 3)),
+            jnp.full((1, 32, 32, 3), depth),
+        )
+        run = jax.jit(lambda *x: network.apply(variables, *x, capture_intermediates=True)[1])
+        return run(*pictures)["intermediates"]["encoder_0"]["__call__"][0][:, 0]
+
+    assert np.array_equal(frame_tokens(0.0, enhancement=None), frame_tokens(1.0, enhancement=None))
+    assert not np.allclose(frame_tokens(0.0), frame_tokens(1.0))
+
+
+def test_a_block_of_ones_own_gets_the_options_that_it_declares():
+    class Shift(nn.Module):
+        window: int
+
+        @nn.compact
+        def __call__(self, appearance, motion):
+            return appearance + self.param("shift", nn.initializers.zeros, (self.window,)).sum()
+
+    _, variables, _ = tiny_model(MotionGuidedNet, guidance=Shift, window=7)
+    assert variables["params"]["guidance_3"]["shift"].shape == (7,)
+
+
+def test_rafts_look_up_samples_the_pooled_volume():
+    rng = np.random.default_rng(0)
+    first, second = rng.normal(size=(2, 1, 16, 17, 4)).astype(np.float32)
+    flow = rng.normal(0, 9, (1, 16, 17, 2)).astype(np.float32)
+    actual = jax.jit(lambda: look_up(correlation_pyramid(first, second), flow, 3))()
+    for y, x in (0, 0), (7, 9), (15, 16):
+        plane, expected = second[0] @ first[0, y, x] / 2, []
+        for level in range(4):
+            xs, ys = np.mgrid[-3:4, -3:4] + ((flow[0, y, x] + (x, y)) / 2**level)[:, None, None]
+            expected.append(ndimage.map_coordinates(plane, [ys, xs], order=1, mode="grid-constant"))
+            rows, columns = np.array(plane.shape) // 2
+            plane = plane[: 2 * rows, : 2 * columns].reshape(rows, 2, columns, 2).mean((1, 3))
+        np.testing.assert_allclose(actual[0, y, x], np.ravel(expected), atol=1e-5)
+
+
+@pytest.mark.parametrize(("large", "count"), [(False, 990_162), (True, 5_257_536)])
+def test_raft_has_torchvisions_parameter_count_and_float32_flow(large, count):
+    pair = [jnp.zeros((1, 128, 136, 3), jnp.bfloat16)] * 2
+    variables = random_variables(Raft(large), *pair)
+    assert sum(leaf.size for leaf in jax.tree.leaves(variables["params"])) == count
+    flow = jax.eval_shape(Raft(large).apply, variables, *pair)
+    assert (flow.shape, flow.dtype) == ((1, 128, 136, 2), jnp.float32)
