@@ -1,11 +1,13 @@
 """Tiny models, configs and data sets."""
 
 import functools
+import json
 from pathlib import Path
 
 import jax
 import numpy as np
 from flax.traverse_util import path_aware_map
+from orbax.checkpoint import v1 as ocp
 from PIL import Image
 
 from uvos_jax.datasets.generated import generate_clip
@@ -39,12 +41,35 @@ def tiny_model(kind=MixedTransformer, **options):
     return Model(network, random_variables(network), Preprocessing(size=(32, 64)))
 
 
-def tiny_config(name, *overrides):
-    """A config file's recipe, on a tiny network that starts at random."""
-    config = load_config(ROOT / "configs" / name)
-    small = [f"model.{key}={value}" for key, value in TINY[config.network].items()]
+def tiny_settings(name, *overrides):
+    """Overrides that keep a config file's recipe, on a tiny network that starts at random."""
+    network = load_config(ROOT / "configs" / name).network
+    small = [f"model.{key}={value}" for key, value in TINY[network].items()]
     small += ["pretrained=False", "size=32,64", "batch_size=4", "steps=2", "workers=2"]
-    return load_config(ROOT / "configs" / name, [*small, *overrides])
+    return [*small, *overrides]
+
+
+def tiny_config(name, *overrides):
+    return load_config(ROOT / "configs" / name, tiny_settings(name, *overrides))
+
+
+def tiny_arguments(name, *overrides):
+    settings = tiny_settings(name, *overrides)
+    return ["--config", str(ROOT / "configs" / name), *(f"--config.{s}" for s in settings)]
+
+
+def logged(workdir, key):
+    entries = map(json.loads, (workdir / "log.jsonl").read_text().splitlines())
+    return {entry["step"]: entry[key] for entry in entries if key in entry}
+
+
+def saved(workdir, step):
+    """A checkpoint's trees, as NumPy arrays."""
+    path = workdir / "checkpoints" / str(step)
+    shapes = ocp.checkpointables_metadata(path).metadata
+    return ocp.load_checkpointables(
+        path, jax.tree.map(lambda x: np.empty(x.shape, x.dtype), shapes)
+    )
 
 
 def save(path, pixels):
@@ -85,7 +110,7 @@ def assert_trees_close(actual, expected, tolerance):
 
 
 def stored_example():
-    """A generated frame and its flow at 384 x 672, and every seventh logit of PyTorch's for them."""
+    """A generated frame and its flow at 384 x 672, and every seventh of PyTorch's logits."""
     with np.load(ROOT / "tests/stored/motion_logits.npz") as stored:
         frame, flow = (stored[name][None].repeat(3, 1).repeat(3, 2) for name in ("frame", "flow"))
         return (frame, flow.astype(np.float32)), stored["logits"]

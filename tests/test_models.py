@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from tests.helpers import stored_example, random_variables, tiny_model
+from tests.helpers import random_variables, stored_example, tiny_model
 from uvos_jax.inference.preprocessing import network_inputs
 from uvos_jax.models import MixedTransformer, MotionGuidedNet
 from uvos_jax.models.correlation import correlation_pyramid, look_up

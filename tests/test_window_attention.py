@@ -1,4 +1,4 @@
-"""One suite for every implementation. The Hopper kernels run in the interpreter, and on a GPU."""
+"""One suite for every implementation. Kernels run in their interpreters, and on their hardware."""
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +14,7 @@ ON_HOPPER = getattr(jax.devices()[0], "compute_capability", None) == "9.0"
 MARKS = {
     "hopper": [needs_kernels, pytest.mark.skipif(not ON_HOPPER, reason="needs a Hopper GPU")],
     "hopper_interpreted": [needs_kernels],
+    "tpu": [pytest.mark.skipif(jax.default_backend() != "tpu", reason="needs a TPU")],
 }
 EVERY = [pytest.param(name, marks=MARKS.get(name, ())) for name in IMPLEMENTATIONS]
 NETWORK_SHAPES = [(48, 84, 8, 32), (24, 42, 24, 96), (12, 21, 80, 320)]
@@ -78,6 +79,12 @@ def test_the_networks_shapes_lower_to_the_hopper_kernels(shape):
     assert (
         traced.lower(lowering_platforms=("cuda",)).as_text().count("custom_call @mosaic_gpu") == 2
     )
+
+
+@pytest.mark.parametrize("shape", NETWORK_SHAPES)
+def test_the_networks_shapes_lower_to_the_tpu_kernels(shape):
+    traced = with_gradient(3, "tpu").trace(*draw((2, *shape), "bfloat16"))
+    assert traced.lower(lowering_platforms=("tpu",)).as_text().count("@tpu_custom_call") == 2
 
 
 @needs_kernels

@@ -3,13 +3,13 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from uvos_jax.errors import InputError
+from uvos_jax.errors import InputError, Stopped
 
 if TYPE_CHECKING:
     from uvos_jax.inference import evaluate, load, segment
     from uvos_jax.training import train
 
-__all__ = ["InputError", "evaluate", "load", "segment", "train"]
+__all__ = ["InputError", "Stopped", "evaluate", "load", "segment", "train"]
 
 _HOMES = {"evaluate": "inference", "load": "inference", "segment": "inference", "train": "training"}
 

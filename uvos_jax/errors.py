@@ -1,4 +1,4 @@
-"""The error that the command line prints without a traceback."""
+"""The errors that the command line prints without a traceback."""
 
 
 class InputError(Exception):
@@ -12,3 +12,7 @@ def refuse_all(heading: str, problems: list[str], limit: int | None = 20) -> Non
         if len(shown) < len(problems):
             shown.append(f"... and {len(problems) - len(shown)} more")
         raise InputError("\n  ".join([heading, *shown]))
+
+
+class Stopped(Exception):
+    """A signal ended training early. Its argument says where the run will resume."""

@@ -13,7 +13,7 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 
 from benchmarks.baselines import mixed_torch, motion_torch
 from benchmarks.baselines import names as baseline_names
-from tests.helpers import stored_example, random_variables
+from tests.helpers import random_variables, stored_example
 from uvos_jax.cues.depth import Midas
 from uvos_jax.cues.flow_picture import flow_picture
 from uvos_jax.cues.raft import RaftFlow
@@ -68,10 +68,16 @@ def test_the_encoder_starts_as_dinov2(shared, dtype):
     oracle = transformers.Dinov2Model.from_pretrained("facebook/dinov2-small", dtype=dtype).eval()
     with jax.enable_x64(dtype == "float64"):
         run = jax.jit(functools.partial(network.apply, capture_intermediates=True))
-        tokens = np.array(run(variables, *pictures)[1]["intermediates"]["encoder_11"]["__call__"][0])
+        tokens = np.array(
+            run(variables, *pictures)[1]["intermediates"]["encoder_11"]["__call__"][0]
+        )
         for modality, picture in enumerate(pictures):
             patches = torch.tensor(np.array(resize(picture, (168, 280)))).permute(0, 3, 1, 2)
-            check(oracle.layernorm(torch.tensor(tokens[:, modality])), oracle(patches).last_hidden_state, 1e-4)
+            check(
+                oracle.layernorm(torch.tensor(tokens[:, modality])),
+                oracle(patches).last_hidden_state,
+                1e-4,
+            )
 
 
 def test_the_motion_network_matches_its_baseline():

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 
 from uvos_jax.cli import evaluate, export, prepare, segment, table, train
-from uvos_jax.errors import InputError
+from uvos_jax.errors import InputError, Stopped
 
 COMMANDS = {
     "segment": segment,
@@ -42,6 +42,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except OSError as error:
         place = error.filename or getattr(args, "output", None) or getattr(args, "workdir", None)
         return _fail(f"{place}: {error.strerror or error}" if place else str(error))
+    except Stopped as stopped:
+        return _fail(str(stopped), 128 + signal.SIGTERM)
     except KeyboardInterrupt:
         return _fail("interrupted", 128 + signal.SIGINT)
     finally:

@@ -3,7 +3,8 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from uvos_jax.cli import options
+from uvos_jax.cli import cluster, options
+from uvos_jax.cli.process import tune_process
 from uvos_jax.errors import InputError
 
 _FOR_WEIGHTS = (
@@ -14,6 +15,8 @@ _FOR_WEIGHTS = (
     "precision",
     "save_masks",
     "save_soft",
+    "distributed",
+    "coordinator",
 )
 
 
@@ -37,6 +40,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--overwrite", action="store_true", help="replace masks or maps saved earlier"
     )
     options.add_segmenter(parser, flows=("dis", "raft", "files"))
+    cluster.add_arguments(parser)
 
 
 def run(args: Namespace) -> None:
@@ -45,6 +49,7 @@ def run(args: Namespace) -> None:
 
     if args.json:
         claim_report(args.json)
+    is_first = True
     if args.masks:
         if given := [name for name in _FOR_WEIGHTS if getattr(args, name)]:
             raise InputError(
@@ -54,6 +59,8 @@ def run(args: Namespace) -> None:
             args.masks, args.dataset, args.data, keep_ends=args.keep_ends, resize=args.resize
         )
     else:
+        tune_process()
+        is_first = cluster.join(args)
         segmenter = options.segmenter_of(args)
         from uvos_jax.inference import evaluate
 
@@ -66,6 +73,7 @@ def run(args: Namespace) -> None:
             soft_maps=args.save_soft,
             overwrite=args.overwrite,
         )
-    print(report.table(args.per_sequence))
-    if args.json:
-        report.write_json(args.json)
+    if is_first:
+        print(report.table(args.per_sequence))
+        if args.json:
+            report.write_json(args.json)

@@ -3,8 +3,6 @@
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING, Any
 
-from uvos_jax.cli.process import tune_process
-
 if TYPE_CHECKING:
     from uvos_jax.inference import Segmenter
 
@@ -45,7 +43,6 @@ def config_of(args: Namespace) -> Any:
 
 
 def segmenter_of(args: Namespace) -> "Segmenter":
-    tune_process()
     from uvos_jax.inference import load
 
     names = ("flow", "raft_weights", "depth_weights", "flip", "precision")

@@ -5,6 +5,7 @@ from fractions import Fraction
 from pathlib import Path
 
 from uvos_jax.cli import options
+from uvos_jax.cli.process import tune_process
 from uvos_jax.errors import InputError
 
 FORMATS = ("png", "mp4", "mov", "mkv", "webm")
@@ -56,6 +57,7 @@ def run(args: Namespace) -> None:
     footages = [open_footage(path, args.start, args.end, args.fps) for path in args.inputs]
     outputs = _outputs(args)
     claim_outputs(outputs, args.inputs, args.overwrite)
+    tune_process()
     segmenter = options.segmenter_of(args)
 
     from uvos_jax.inference.rendering import render

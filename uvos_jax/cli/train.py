@@ -3,13 +3,14 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from uvos_jax.cli import options
+from uvos_jax.cli import cluster, options
 from uvos_jax.cli.process import tune_process
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     options.add_config(parser, required=True)
     options.add_data(parser)
+    cluster.add_arguments(parser)
     parser.add_argument(
         "--workdir", help="for checkpoints and logs (default: runs/<config's name>)"
     )
@@ -17,6 +18,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     tune_process()
+    cluster.join(args)
     from uvos_jax.training import train
 
     name = Path(args.config).name.replace(".py:", "-").removesuffix(".py")

@@ -3,9 +3,11 @@
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 
 from uvos_jax.cues.batches import compute_type
@@ -84,12 +86,16 @@ def evaluate(
 ) -> Report:
     """Score a segmenter, or weights, on a data set such as "davis16" or "davis16:train".
 
-    `masks` and `soft_maps` are folders to write. `overwrite` replaces earlier results in them.
+    It runs on all devices and processes. `masks` and `soft_maps` are
+    folders to write. `overwrite` replaces earlier results in them.
     """
     protocol = Protocol(open_dataset(dataset, data), keep_ends)
     folders = [Path(folder) if folder else None for folder in (masks, soft_maps)]
+    if any(folders) and jax.process_count() > 1:
+        raise InputError("masks and soft maps can be written only by a job of one process")
     claim_outputs([folder for folder in folders if folder], [], overwrite)
     segmenter = segmenter if isinstance(segmenter, Segmenter) else load(segmenter)
+    segmenter = replace(segmenter, devices=jax.local_devices())
     with ExitStack() as stack:
         drafts = [folder and stack.enter_context(staged(folder)) for folder in folders]
         return score_segmenter(segmenter, protocol, *drafts)

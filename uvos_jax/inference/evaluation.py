@@ -1,22 +1,24 @@
 """Scoring a segmenter on a data set, for `eval.py` and for validation during training."""
 
 import functools
-from collections.abc import Iterator
-from dataclasses import replace
+from collections import ChainMap
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import jax
 import numpy as np
 
 from uvos_jax.datasets import Clip
 from uvos_jax.datasets.cue_files import depth_files, flow_files
+from uvos_jax.inference.processes import on_every_process
 from uvos_jax.inference.segmenter import CueReader, Result, Segmenter
 from uvos_jax.media.flow_files import read_flow
 from uvos_jax.media.footage import Pictures
 from uvos_jax.media.masks import Mask, hard_mask
 from uvos_jax.media.pictures import read_depth, write_png
-from uvos_jax.scoring import Protocol, Report, score_dataset
+from uvos_jax.scoring import Protocol, Report
 from uvos_jax.scoring.mask_folder import result_folder
-from uvos_jax.scoring.protocol import Prediction
+from uvos_jax.scoring.protocol import Prediction, score_clips, summarise
 
 
 def _flow_reader(clip: Clip) -> CueReader:
@@ -36,8 +38,13 @@ def score_segmenter(
     protocol: Protocol,
     masks: Path | None = None,
     soft_maps: Path | None = None,
+    watch: Callable[[Clip, Result], None] = lambda clip, result: None,
 ) -> Report:
-    """Also writes the masks or the soft maps of all annotated frames, if given folders for them."""
+    """Each process takes a share of the clips, and all return the whole report.
+
+    `masks` and `soft_maps` are folders for the results of all annotated frames.
+    """
+    clips = protocol.dataset.clips[jax.process_index() :: jax.process_count()]
 
     def keep(clip: Clip, result: Result, _shape: object = None) -> Mask:
         soft = Mask(result.soft_map())
@@ -48,7 +55,7 @@ def score_segmenter(
         return soft
 
     def predictions() -> Iterator[Prediction]:
-        for clip in protocol.dataset.clips:
+        for clip in clips:
             scored = set(protocol.scored(clip))
             stems = clip.annotated if masks or soft_maps else protocol.scored(clip)
             flow = None if segmenter.flow else _flow_reader(clip)
@@ -56,11 +63,13 @@ def score_segmenter(
             depth = _depth_reader(segmenter, clip, stems) if uses_depth else None
             frames = Pictures(clip.cue_home, list(clip.frames.values()))
             for result in segmenter.results(frames, set(stems), flow, depth):
+                watch(clip, result)
                 if result.frame.name in scored:
                     yield Prediction(clip, result.frame.name, functools.partial(keep, clip, result))
                 else:
                     keep(clip, result)
 
-    report = score_dataset(protocol, predictions())
+    shares = on_every_process(lambda: score_clips(protocol, clips, predictions()))
     flow = f"flow: {segmenter.flow.key if segmenter.flow else 'files'}"
-    return replace(report, protocol=f"{protocol}; {flow}{'; flip averaging' * segmenter.flip}")
+    notes = [flow, "flip averaging"] if segmenter.flip else [flow]
+    return summarise(protocol, ChainMap(*shares), notes)

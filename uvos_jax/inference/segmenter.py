@@ -1,13 +1,14 @@
 """The streaming segmenter: frames in, logits out, with its stages overlapping in bounded memory."""
 
 import functools
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import jax
 import numpy as np
+from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
 from uvos_jax.cues.batches import compute_type, default_batch_size, stack_padded
 from uvos_jax.cues.depth import Midas
@@ -82,6 +83,7 @@ class Segmenter:
     Attributes:
         flow: None when flow comes from a data set's files.
         flip: average with the logits of the mirrored frame, at twice the cost.
+        devices: they share each batch.
     """
 
     model: Model
@@ -90,9 +92,13 @@ class Segmenter:
     flip: bool = False
     dtype: np.dtype = field(default_factory=compute_type)
     batch_size: int = field(default_factory=default_batch_size)
+    devices: Sequence[Any] = field(default_factory=lambda: jax.local_devices()[:1])
 
     def __post_init__(self) -> None:
-        variables = jax.device_put(self.model.variables, jax.local_devices()[0])
+        mesh = Mesh(np.array(self.devices), ("batch",), axis_types=(AxisType.Auto,))
+        self._by_batch = NamedSharding(mesh, PartitionSpec("batch"))
+        self.batch_size += -self.batch_size % mesh.size
+        variables = jax.device_put(self.model.variables, NamedSharding(mesh, PartitionSpec()))
         self.model = self.model._replace(variables=variables)
 
     def results(
@@ -146,8 +152,9 @@ class Segmenter:
     def _run(self, batch: list[_Job]) -> list[Result]:
         network, variables, preprocessing = self.model
         columns = zip(*([job.picture, *job.cues] for job in batch), strict=True)
-        inputs = [stack_padded(column, self.batch_size) for column in columns]
-        logits = _logits(network, preprocessing, self.dtype, self.flip, variables, *inputs)
+        inputs = jax.device_put([stack_padded(c, self.batch_size) for c in columns], self._by_batch)
+        with jax.set_mesh(self._by_batch.mesh):
+            logits = _logits(network, preprocessing, self.dtype, self.flip, variables, *inputs)
         return list(map(Result, (job.frame for job in batch), np.asarray(logits)))
 
 

@@ -53,6 +53,7 @@ class MixedTransformer(Network):
         refine_edges: add `EdgeRefiner`.
         width, heads, layers, position_grid: the encoder's shape. The decoder is half as wide.
             Pretrained weights need the defaults.
+        remat: compute each block again in the backward pass, instead of keeping its tokens.
     """
 
     depth: bool = True
@@ -67,6 +68,7 @@ class MixedTransformer(Network):
     heads: int = 6
     layers: int = 12
     position_grid: tuple[int, int] = (37, 37)
+    remat: bool = False
 
     @nn.compact
     def __call__(
@@ -115,7 +117,8 @@ class MixedTransformer(Network):
         if self.enhancement:
             enhancement = self.configured(self.enhancement, heads=self.channel_heads or heads)
         attention = self.configured(self.attention, heads=heads)
-        return TransformerBlock(attention, enhancement, self.serial, name=name)
+        block = nn.remat(TransformerBlock) if self.remat else TransformerBlock
+        return block(attention, enhancement, self.serial, name=name)
 
     @property
     def uses_depth(self) -> bool:

@@ -39,10 +39,12 @@ class MobileNetV2(nn.Module):
     Attributes:
         width: multiplies the channels.
         max_repeats: the most blocks in a group. Pretrained weights need both defaults.
+        remat: compute each block again in the backward pass, instead of keeping its maps.
     """
 
     width: float = 1.0
     max_repeats: int = 4
+    remat: bool = False
 
     @nn.compact
     def __call__(
@@ -51,12 +53,15 @@ class MobileNetV2(nn.Module):
         def scaled(channels: int) -> int:
             return 8 * max(round(channels * self.width / 8), 1)
 
+        inverted_residual = (
+            nn.remat(InvertedResidual, static_argnums=(2,)) if self.remat else InvertedResidual
+        )
         if stage == 0:
             x = nn.relu6(ConvNorm(scaled(32), stride=2, name="stem")(x, train))
         for group in STAGES[stage]:
             expansion, channels, repeats, stride = GROUPS[group]
             for index in range(min(repeats, self.max_repeats)):
-                block = InvertedResidual(
+                block = inverted_residual(
                     expansion,
                     scaled(channels),
                     1 if index else stride,

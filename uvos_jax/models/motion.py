@@ -17,7 +17,7 @@ class MotionGuidedNet(Network):
             pair of maps as `CoAttention` does. None leaves the streams apart.
         fusion: a module that maps (maps from fine to coarse, train) to one map.
         window, cascade, reduction, gated, implementation: see `MotionGuidance`.
-        width, max_repeats: see `MobileNetV2`.
+        width, max_repeats, remat: see `MobileNetV2`.
     """
 
     guidance: Block | None = MotionGuidance
@@ -29,13 +29,14 @@ class MotionGuidedNet(Network):
     implementation: str | None = None
     width: float = 1.0
     max_repeats: int = 4
+    remat: bool = False
 
     @nn.compact
     def __call__(
         self, frame: Float[Array, "B H W 3"], flow: Float[Array, "B H W 3"], *, train: bool = False
     ) -> Float[Array, "B H W"]:
-        appearance_stream = MobileNetV2(self.width, self.max_repeats, name="appearance")
-        motion_stream = MobileNetV2(self.width, self.max_repeats, name="motion")
+        appearance_stream = MobileNetV2(self.width, self.max_repeats, self.remat, name="appearance")
+        motion_stream = MobileNetV2(self.width, self.max_repeats, self.remat, name="motion")
 
         appearance, motion, maps = frame, flow, []
         for stage in range(len(STAGES)):

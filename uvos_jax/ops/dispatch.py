@@ -1,14 +1,17 @@
 """The public `window_attention`, and the choice of its implementation."""
 
 import functools
+import importlib
 from typing import NamedTuple
 
 import jax
+from jax.sharding import PartitionSpec
 from jaxtyping import Array, Float
 
 from uvos_jax.ops import im2col, shifts
 
-IMPLEMENTATIONS = ("im2col", "xla", "hopper", "hopper_interpreted")
+_PLAIN = {"im2col": im2col.window_attention, "xla": shifts.window_attention}
+IMPLEMENTATIONS = (*_PLAIN, "hopper", "hopper_interpreted", "tpu", "tpu_interpreted")
 
 
 class Configuration(NamedTuple):
@@ -26,11 +29,17 @@ class Configuration(NamedTuple):
 PROVEN_ON_HOPPER: frozenset[Configuration] = frozenset()
 
 
+def _shards(batch: int) -> int | None:
+    """How many parts the current mesh cuts a batch into. None if there is no mesh to cut over."""
+    mesh = jax.sharding.get_abstract_mesh()
+    if mesh.empty or mesh.manual_axes:
+        return None
+    return 1 if batch % mesh.size else mesh.size
+
+
 def configuration_of(guide: Array, values: Array, size: int) -> Configuration:
     batch, *rest = guide.shape
-    mesh = jax.sharding.get_abstract_mesh()
-    shards = 1 if mesh.empty or mesh.manual_axes else mesh.size
-    shape = (batch // shards, *rest, values.shape[-1])
+    shape = (batch // (_shards(batch) or 1), *rest, values.shape[-1])
     device_kind = jax.devices()[0].device_kind
     return Configuration(device_kind, jax.__version__, values.dtype.name, size, shape)
 
@@ -60,13 +69,18 @@ def window_attention(
     if implementation is None:
         proven = configuration_of(guide, values, size) in PROVEN_ON_HOPPER
         implementation = "hopper" if proven else "xla"
-    match implementation:
-        case "im2col":
-            return im2col.window_attention(guide, values, size)
-        case "xla":
-            return shifts.window_attention(guide, values, size)
-        case "hopper" | "hopper_interpreted":
-            from uvos_jax.ops import hopper  # importing Pallas takes a while
+    if implementation not in IMPLEMENTATIONS:
+        raise ValueError(
+            f"implementation must be None or one of {IMPLEMENTATIONS}: {implementation!r}"
+        )
+    if implementation in _PLAIN:
+        return _PLAIN[implementation](guide, values, size)
 
-            return hopper.window_attention(guide, values, size, implementation != "hopper")
-    raise ValueError(f"implementation must be None or one of {IMPLEMENTATIONS}: {implementation!r}")
+    hardware, _, interpreted = implementation.partition("_")
+    module = importlib.import_module(f"uvos_jax.ops.{hardware}")  # Pallas is slow to import
+    kernel = functools.partial(module.window_attention, size=size, interpret=bool(interpreted))
+    if not (shards := _shards(len(guide))):
+        return kernel(guide, values)
+    # XLA cannot partition a kernel, and would gather the whole batch on every device.
+    spec = PartitionSpec(jax.sharding.get_abstract_mesh().axis_names if shards > 1 else None)
+    return jax.shard_map(kernel, in_specs=spec, out_specs=spec, check_vma=False)(guide, values)

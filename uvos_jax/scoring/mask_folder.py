@@ -1,7 +1,6 @@
 """Scoring masks that are already on disk, from any method."""
 
 import functools
-from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -10,7 +9,7 @@ from uvos_jax.datasets import Clip, open_dataset
 from uvos_jax.errors import InputError, refuse_all
 from uvos_jax.media.masks import Mask, read_mask
 from uvos_jax.media.pictures import list_pictures
-from uvos_jax.scoring.protocol import Prediction, Protocol, score_dataset
+from uvos_jax.scoring.protocol import Prediction, Protocol, score_clips, summarise
 from uvos_jax.scoring.report import Report
 
 
@@ -50,5 +49,5 @@ def score_masks(
             else:
                 missing.append(f"{home}: no prediction for frame {stem}")
     refuse_all(f"{root} does not cover {protocol.dataset.name}:", missing)
-    report = score_dataset(protocol, predictions)
-    return replace(report, protocol=f"{protocol}; predictions resized") if resize else report
+    scores = score_clips(protocol, protocol.dataset.clips, predictions)
+    return summarise(protocol, scores, ["predictions resized"] * resize)

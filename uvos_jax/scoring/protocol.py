@@ -1,9 +1,9 @@
 """Which frames count, and how their scores are averaged. Every score in the project comes here."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -75,39 +75,54 @@ def _score_frame(prediction: Prediction) -> _FrameScore:
     )
 
 
-def score_dataset(protocol: Protocol, predictions: Iterable[Prediction]) -> Report:
-    """Score `predictions`, which hold the scored frames of every clip, in order."""
+class ClipScore(NamedTuple):
+    figures: dict[str, float]
+    frames: dict[str, list[Any]]
+    f_curve: np.ndarray
+
+
+def score_clips(
+    protocol: Protocol, clips: Sequence[Clip], predictions: Iterable[Prediction]
+) -> dict[str, ClipScore]:
+    """Score `predictions`, which hold the scored frames of `clips`, in order."""
     protocol.check()
-    clips = protocol.dataset.clips
     total = sum(len(protocol.scored(clip)) for clip in clips)
     scores = track(map_ahead(_score_frame, predictions), "Scoring", total, "frames")
-
-    sequences, frames, curves = {}, {}, []
-    for clip in clips:
-        stems = protocol.scored(clip)
-        by_stem = dict(zip(stems, islice(scores, len(stems)), strict=True))
-        j, f, _ = zip(*by_stem.values(), strict=True)
-        s, mae, f_curves = zip(
-            *(by_stem[s].saliency for s in protocol.for_saliency(clip)), strict=True
-        )
-        curves.append(np.mean(f_curves, axis=0))
-        figures = {
-            "jf": (np.mean(j) + np.mean(f)) / 2,
-            "j": np.mean(j),
-            "f": np.mean(f),
-            "j_recall": metrics.recall(j),
-            "j_decay": metrics.decay(j),
-            "f_recall": metrics.recall(f),
-            "f_decay": metrics.decay(f),
-            "s": np.mean(s),
-            "max_f": curves[-1].max(),
-            "mae": np.mean(mae),
-        }
-        sequences[clip.name] = {name: float(value) for name, value in figures.items()}
-        frames[clip.name] = {"names": stems, "j": list(j), "f": list(f)}
+    by_name = {clip.name: _score_clip(protocol, clip, scores) for clip in clips}
     if next(scores, None):
         raise ValueError("there are more predictions than scored frames")
+    return by_name
 
-    mean = {name: float(np.mean([s[name] for s in sequences.values()])) for name in figures}
-    mean["max_f"] = float(np.mean(curves, axis=0).max())  # one threshold for the whole data set
-    return Report(str(protocol), mean, sequences, frames)
+
+def _score_clip(protocol: Protocol, clip: Clip, scores: Iterator[_FrameScore]) -> ClipScore:
+    stems = protocol.scored(clip)
+    by_stem = dict(zip(stems, islice(scores, len(stems)), strict=True))
+    j, f, _ = zip(*by_stem.values(), strict=True)
+    s, mae, f_curves = zip(*(by_stem[s].saliency for s in protocol.for_saliency(clip)), strict=True)
+    f_curve = np.mean(f_curves, axis=0)
+    figures = {
+        "jf": (np.mean(j) + np.mean(f)) / 2,
+        "j": np.mean(j),
+        "f": np.mean(f),
+        "j_recall": metrics.recall(j),
+        "j_decay": metrics.decay(j),
+        "f_recall": metrics.recall(f),
+        "f_decay": metrics.decay(f),
+        "s": np.mean(s),
+        "max_f": f_curve.max(),
+        "mae": np.mean(mae),
+    }
+    frames = {"names": stems, "j": list(j), "f": list(f)}
+    return ClipScore({name: float(value) for name, value in figures.items()}, frames, f_curve)
+
+
+def summarise(
+    protocol: Protocol, scores: Mapping[str, ClipScore], notes: Iterable[str] = ()
+) -> Report:
+    """`scores` must cover the data set. `notes` say how the predictions were made."""
+    ordered = {clip.name: scores[clip.name] for clip in protocol.dataset.clips}
+    figures, frames, f_curves = zip(*ordered.values(), strict=True)
+    mean = {name: float(np.mean([clip[name] for clip in figures])) for name in figures[0]}
+    mean["max_f"] = float(np.mean(f_curves, axis=0).max())  # one threshold for the whole data set
+    by_name = (dict(zip(ordered, column, strict=True)) for column in (figures, frames))
+    return Report("; ".join([str(protocol), *notes]), mean, *by_name)

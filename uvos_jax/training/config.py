@@ -2,6 +2,8 @@
 
 import ast
 import dataclasses
+import functools
+import operator
 import runpy
 from collections.abc import Iterable
 from pathlib import Path
@@ -9,9 +11,10 @@ from typing import Any
 
 from ml_collections import ConfigDict, FieldReference
 
-from uvos_jax.errors import InputError
+from uvos_jax.errors import InputError, refuse_all
 from uvos_jax.models import Network
 from uvos_jax.models.network import STRIDE
+from uvos_jax.ops import IMPLEMENTATIONS
 from uvos_jax.training.input.augmentation import Augmentation
 from uvos_jax.training.stages import Stage
 from uvos_jax.weights import Preprocessing
@@ -30,6 +33,7 @@ def default_config(network: type[Network]) -> ConfigDict:
     config.model = {k: _untyped(v) if callable(v) or v is None else v for k, v in options.items()}
     config.pretrained = True
     config.backbone_weights = FieldReference(None, str)
+    config.start_from = FieldReference(None, str)
 
     config.datasets = ("davis16", "duts")
     config.size = Preprocessing.size
@@ -40,7 +44,11 @@ def default_config(network: type[Network]) -> ConfigDict:
 
     config.stages = (Stage(steps=2000),)
     config.steps = FieldReference(None, int)
+    config.minutes = FieldReference(None, float)
     config.batch_size = 16
+    config.accumulate = 1
+    config.shard_state = False
+    config.average = FieldReference(None, float)
     config.seed = 0
     config.precision = FieldReference(None, str)
     config.iou_weight = 1.0
@@ -56,6 +64,8 @@ def default_config(network: type[Network]) -> ConfigDict:
     config.validation = ("davis16",)
     config.validation_flip = False
     config.validate_every = FieldReference(None, int)
+    config.keep_best = False
+    config.profile = False
     config.paper_row = FieldReference(None, str)
     config.workers = FieldReference(None, int)
     return config.lock()
@@ -82,8 +92,11 @@ def load_config(path: str | Path, overrides: Iterable[str] = ()) -> ConfigDict:
     for override in overrides:
         key, _, text = override.partition("=")
         try:
-            config[key] = _parse(text, config[key])
-        except (KeyError, TypeError) as error:
+            *parents, name = key.split(".")
+            group = functools.reduce(operator.getitem, parents, config)
+            current, is_text = group[name], group.get_type(name) is str
+            group[name] = text if is_text and text != "None" else _parse(text, current)
+        except (AttributeError, KeyError, TypeError) as error:
             raise InputError(f"--config.{override}: {error.args[0]}") from None
     return config
 
@@ -103,12 +116,24 @@ def check_config(config: ConfigDict) -> None:
         raise InputError(
             f"config.size is (height, width) in multiples of {STRIDE}, not {config.size}"
         )
-    for key in ("batch_size", "steps", "log_every", "save_every", "validate_every", "workers"):
-        required = key in ("batch_size", "log_every", "save_every")
-        if (config[key] is None and required) or (config[key] is not None and config[key] < 1):
-            raise InputError(f"config.{key} must be at least 1, not {config[key]}")
-    if not config.stages or not all(isinstance(stage, Stage) for stage in config.stages):
-        raise InputError("config.stages must be a tuple of Stage, set in the config file")
+    required = ("batch_size", "accumulate", "log_every", "save_every")
+    for key in (*required, "steps", "minutes", "validate_every", "workers"):
+        if not (config[key] or 0) > 0 and (key in required or config[key] is not None):
+            raise InputError(f"config.{key} must be above 0, not {config[key]}")
+    rules = {
+        "config.stages must be a tuple of Stage, set in the config file": (
+            config.stages and all(isinstance(stage, Stage) for stage in config.stages)
+        ),
+        "give config.steps or config.minutes, not both": not (config.steps and config.minutes),
+        "config.seed must be 0 or more": config.seed is not None and config.seed >= 0,
+        "config.average is a memory below 1, such as 0.999": 0 <= (config.average or 0) < 1,
+        "config.keep_best needs config.validation": config.validation or not config.keep_best,
+        f"config.model.implementation must be None or one of {IMPLEMENTATIONS}": (
+            config.model.get("implementation") in (None, *IMPLEMENTATIONS)
+        ),
+        "config.model.window must be odd": config.model.get("window", 1) % 2 == 1,
+    }
+    refuse_all("the config cannot be used:", [rule for rule, holds in rules.items() if not holds])
 
 
 def network_of(config: ConfigDict) -> Network:

@@ -1,65 +1,64 @@
-"""A run's record: a line on the terminal and a JSON line in `log.jsonl` for each entry."""
+"""A run's record: the terminal, `log.jsonl`, TensorBoard and the final reports."""
 
 import json
-import math
 import re
-import time
-from pathlib import Path
+from collections.abc import Mapping
+from typing import Any
 
-import jax
 import numpy as np
+from etils import epath
+from ml_collections import ConfigDict
+from tensorboardX import SummaryWriter
 
-from uvos_jax.errors import InputError
 from uvos_jax.scoring import Report
-from uvos_jax.scoring.comparison import SCORES
+from uvos_jax.scoring.comparison import SCORES, SETTINGS
+from uvos_jax.weights.description import to_plain
 
 
 class Logbook:
-    def __init__(self, workdir: Path, total_steps: int, batch_size: int) -> None:
-        self.workdir, self.total_steps, self.batch_size = workdir, total_steps, batch_size
-        self.running: list[tuple[int, dict[str, jax.Array]]] = []
-        self.finished: list[dict[str, float]] = []
-        self.since = time.monotonic()
+    """Only one process keeps it. Entries past `first_step`, which a crash has undone, are dropped."""
 
-    def add(self, step: int, measures: dict[str, jax.Array]) -> None:
-        """Take a step's measures without waiting for it, so that the device stays busy."""
-        self.settle()
-        self.running.append((step, measures))
+    def __init__(
+        self, workdir: epath.Path, config: ConfigDict, first_step: int, total: int
+    ) -> None:
+        self.workdir, self.total, self.file = workdir, total, workdir / "log.jsonl"
+        (workdir / SETTINGS).write_text(json.dumps(to_plain(config.to_dict()), indent=1) + "\n")
+        # Matching, not parsing, so that a line that a kill cut short is dropped too.
+        old = re.finditer(
+            r'(?m)^\{"step": (\d+).*\}\n', self.file.read_text() if self.file.exists() else ""
+        )
+        self.file.write_text("".join(line[0] for line in old if int(line[1]) <= first_step))
+        self.board = SummaryWriter(
+            str(workdir / "tensorboard"), purge_step=first_step + 1, flush_secs=30
+        )
 
-    def settle(self) -> None:
-        """Wait for the steps so far, and stop the run if one was not finite."""
-        for step, measures in self.running:
-            self.finished.append({name: float(value) for name, value in measures.items()})
-            if not all(map(math.isfinite, self.finished[-1].values())):
-                raise InputError(
-                    f"{self.workdir}: training diverged at step {step} ({self.finished[-1]}), and "
-                    "nothing from then on was saved. Try lower config.optimizer.rates."
-                )
-        self.running.clear()
+    def progress(self, step: int, figures: Mapping[str, float]) -> None:
+        text = "loss {loss:.4f}  {samples_per_second:.1f} samples/s  input wait {input_wait:.0%}"
+        self._write(step, figures, text.format(**figures))
+        for name, value in figures.items():
+            self.board.add_scalar(f"train/{name}", value, step)
 
-    def write_progress(self, step: int) -> None:
-        """Write the means since the last entry."""
-        self.settle()
-        entry = {
-            name: float(np.mean([m[name] for m in self.finished])) for name in self.finished[0]
-        }
-        speed = len(self.finished) * self.batch_size / (time.monotonic() - self.since)
-        text = f"loss {entry['loss']:.4f}  {speed:.1f} samples/s"
-        self._write(step, {**entry, "samples_per_second": speed}, text)
-        self.finished.clear()
+    def validation(self, step: int, report: Report) -> None:
+        jf, j, f = (100 * report.mean[name] for name in ("jf", "j", "f"))
+        entry = {"validation": report.mean, "protocol": report.protocol}
+        self._write(step, entry, f"{report.dataset}  J&F {jf:.1f}  J {j:.1f}  F {f:.1f}")
+        label = re.sub(r"[^\w-]", "-", report.dataset)
+        for name, value in report.mean.items():
+            self.board.add_scalar(f"{label}/{name}", value, step)
+        if step == self.total:  # kept whole, for `uvos table`
+            report.write_json(self.workdir / SCORES / f"{label}.json")  # type: ignore[arg-type]
 
-    def write_validation(self, step: int, reports: list[Report]) -> None:
-        """The final reports are also kept whole, for `uvos table`."""
-        for report in reports:
-            jf, j, f = (100 * report.mean[name] for name in ("jf", "j", "f"))
-            entry = {"validation": report.mean, "protocol": report.protocol}
-            self._write(step, entry, f"{report.dataset}  J&F {jf:.1f}  J {j:.1f}  F {f:.1f}")
-            if step == self.total_steps:
-                name = re.sub(r"[^\w-]", "-", report.dataset)
-                report.write_json(self.workdir / SCORES / f"{name}.json")
+    def picture(self, step: int, label: str, pixels: np.ndarray) -> None:
+        self.board.add_image(label, pixels, step, dataformats="HWC")
 
-    def _write(self, step: int, entry: dict[str, object], text: str) -> None:
-        with (self.workdir / "log.jsonl").open("a") as file:
-            print(json.dumps({"step": step, **entry}), file=file)
-        print(f"step {step}/{self.total_steps}  {text}", flush=True)
-        self.since = time.monotonic()
+    def close(self) -> None:
+        self.board.close()
+
+    def _write(self, step: int, entry: Mapping[str, Any], text: str) -> None:
+        line = json.dumps({"step": step, **entry}) + "\n"
+        if "://" in str(self.file):  # object stores cannot append
+            self.file.write_text(self.file.read_text() + line)
+        else:
+            with self.file.open("a") as file:
+                file.write(line)
+        print(f"step {step}/{self.total}  {text}", flush=True)

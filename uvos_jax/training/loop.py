@@ -1,67 +1,161 @@
 """The training loop."""
 
+import threading
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import jax
+import numpy as np
+from etils import epath
 from ml_collections import ConfigDict
 
-from uvos_jax.errors import InputError
+from uvos_jax.errors import Stopped
+from uvos_jax.inference.processes import first_process_first, on_first_process
 from uvos_jax.scoring import Report
 from uvos_jax.training.config import check_config
+from uvos_jax.training.input.augmentation import Augmentation
 from uvos_jax.training.input.pipeline import Pipeline
+from uvos_jax.training.interruptions import Feed, deferred_signals
+from uvos_jax.training.lock import hold
 from uvos_jax.training.logbook import Logbook
-from uvos_jax.training.saving import Checkpoints, open_workdir
-from uvos_jax.training.sharding import data_mesh, replicated
-from uvos_jax.training.stages import rate_schedule
+from uvos_jax.training.meter import Meter
+from uvos_jax.training.previews import preview
+from uvos_jax.training.saving import Checkpoints
+from uvos_jax.training.sharding import collect, data_mesh, distribute
+from uvos_jax.training.stages import rate_at
+from uvos_jax.training.starting import first_variables, steps_within
 from uvos_jax.training.step import State, TrainStep
 from uvos_jax.training.validation import Validation
-from uvos_jax.weights.backbones import backbone_file, starting_variables
+
+PROFILED_STEPS = range(3, 8)  # counted from the launch, and past the compiling
 
 
 def train(config: ConfigDict, workdir: str | Path, data: str | Path | None = None) -> list[Report]:
-    """Train on all local devices, or resume the run in `workdir`. Returns the final validation."""
+    """Train on all devices, or resume the run in `workdir`. Returns the final validation.
+
+    SIGTERM or Ctrl-C saves the run and raises `Stopped`.
+    """
     check_config(config)
-    if "://" in str(workdir):
-        raise InputError(f"{workdir}: a work directory must be a local or mounted folder")
-    workdir, mesh = Path(workdir), data_mesh(config.batch_size)
-    pipeline = Pipeline(config, data)
-    validation = Validation(config, data, pipeline.loader)
-    train_step = TrainStep(config, rate_schedule(config.stages, pipeline.lengths), mesh)
-    total = sum(pipeline.lengths)
-
-    with open_workdir(workdir, config) as checkpoints:
-        first = checkpoints.step
-        devices = f"{mesh.size} x {mesh.devices.flat[0].device_kind}"
-        print(f"Training in {workdir} on {devices}, from step {first} to {total}", flush=True)
-        state = _starting_state(config, train_step, checkpoints)
-        pipeline.fill_caches(first)
-        logbook = Logbook(workdir, total, config.batch_size)
-        for step, batch in enumerate(pipeline.batches(first), first + 1):
-            state, measures = train_step(state, batch, step - 1)
-            logbook.add(step, measures)
-            saves = step % config.save_every == 0 or step == total
-            validates = config.validate_every and step % config.validate_every == 0 and step < total
-            if saves or validates or step % config.log_every == 0 or step == first + 1:
-                logbook.write_progress(step)  # raises unless every step so far was finite
-            if saves:
-                checkpoints.save(step, state)
-            if validates:
-                logbook.write_validation(step, validation(state.variables))
-        reports = validation(state.variables)
-        logbook.write_validation(total, reports)
-    return reports
+    with ExitStack() as resources:
+        run = Run(config, epath.Path(workdir), data, resources)
+        with deferred_signals() as stop:
+            try:
+                return run.finish(stop)
+            except Stopped:
+                where = f"stopped and saved at step {run.checkpoints.step} of {run.total}"
+                raise Stopped(f"{workdir}: {where}; the same command resumes") from None
 
 
-def _starting_state(config: ConfigDict, train_step: TrainStep, checkpoints: Checkpoints) -> State:
-    network, everywhere = train_step.network, replicated(train_step.mesh)
-    if checkpoints.step:
-        shapes = train_step.initial_state(
-            jax.eval_shape(network.initial_variables, jax.random.key(0))
-        )
-        placed = jax.tree.map(
-            lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=everywhere), shapes
-        )
-        return checkpoints.restore(placed)
-    backbone = backbone_file(network, config.backbone_weights) if config.pretrained else None
-    state = train_step.initial_state(starting_variables(network, config.seed, backbone))
-    return jax.device_put(state, everywhere)
+class Run:
+    """A launch of a run, ready for its next step. `resources` closes what it opens."""
+
+    def __init__(
+        self, config: ConfigDict, workdir: epath.Path, data: str | Path | None, resources: ExitStack
+    ) -> None:
+        self.config, self.workdir = config, workdir
+        mesh = data_mesh(config.batch_size, config.accumulate)
+        self.pipeline = pipeline = first_process_first(lambda: Pipeline(config, data))
+        self.validation = first_process_first(lambda: Validation(config, data, pipeline.loader))
+        self.train_step = TrainStep(config, mesh)
+
+        def lock() -> None:
+            resources.enter_context(hold(workdir))
+
+        on_first_process(lock)
+        inputs = {f"the size of {name}": len(source) for name, source in pipeline.sources.items()}
+        if config.flow == "raft":
+            inputs["the flow's weights"] = pipeline.loader.flow.key
+        self.checkpoints = resources.enter_context(closing(Checkpoints(workdir, config, inputs)))
+        self.state = self._restore() if self.checkpoints.step else self._start()
+        self.total = self.checkpoints.total
+        pipeline.plan(self.total)
+
+        self.logbook = None
+        if jax.process_index() == 0:
+            first, devices = self.checkpoints.step, f"{mesh.size} x {mesh.devices[0].device_kind}"
+            print(
+                f"Training in {workdir} on {devices}, from step {first} to {self.total}", flush=True
+            )
+            self.logbook = resources.enter_context(
+                closing(Logbook(workdir, config, first, self.total))
+            )
+        on_first_process(lambda: pipeline.fill_caches(self.checkpoints.step))
+
+    def finish(self, stop: threading.Event) -> list[Report]:
+        first = self.checkpoints.step
+        if first and self._validates(first) and first < self.total:
+            self._validate(
+                first, stop
+            )  # a checkpoint precedes its validation, which may not have ended
+        if first < self.total:
+            self._take_steps(first, stop)
+        return self._validate(self.total, stop)
+
+    def _restore(self) -> State:
+        return self.checkpoints.restore(self.train_step.shapes, self.train_step.shardings)
+
+    def _start(self) -> State:
+        state = self.train_step.initial_state(first_variables(self.config, self.train_step.network))
+        self.checkpoints.total = sum(self.pipeline.lengths)
+        if self.config.minutes:
+            spare, batch = distribute(state, self.train_step.shardings), self._feed(0).batch
+            self.checkpoints.total = steps_within(
+                self.config.minutes, self.train_step, spare, batch
+            )
+        return distribute(state, self.train_step.shardings)
+
+    def _feed(self, first: int) -> Feed:
+        return Feed(self.pipeline.batches(first, jax.process_index(), jax.process_count()))
+
+    def _validates(self, step: int) -> bool:
+        return bool(self.config.validate_every) and step % self.config.validate_every == 0
+
+    def _take_steps(self, first: int, stop: threading.Event) -> None:
+        config, feed = self.config, self._feed(first)
+        if self.logbook and not first:
+            pictures = preview(Augmentation(**config.augmentation), feed.batch)
+            self.logbook.picture(0, "train/samples", np.asarray(pictures))
+        meter = Meter(config.batch_size)
+        with ExitStack() as profiling:
+            for step in range(first + 1, self.total + 1):
+                if config.profile and self.logbook and step - first == PROFILED_STEPS.start:
+                    profiling.enter_context(jax.profiler.trace(str(self.workdir / "tensorboard")))
+                if step > first + 1:
+                    with meter.waiting_for_input():
+                        feed.advance()
+                rate = rate_at(step - 1, config.stages, self.pipeline.lengths)
+                alarm = stop.is_set() or feed.error is not None
+                self.state, measures = self.train_step(
+                    self.state, feed.batch, step - 1, rate, alarm
+                )
+                meter.add(step, measures)
+                if step - first == PROFILED_STEPS.stop:
+                    profiling.close()
+
+                saves = step % config.save_every == 0 or step == self.total or self._validates(step)
+                if saves or meter.alarm or step % config.log_every == 0 or step == first + 1:
+                    meter.settle()
+                    if meter.alarm:
+                        feed.raise_error()
+                    if self.logbook:
+                        self.logbook.progress(step, meter.summary() | {"rate": rate})
+                    if saves or meter.alarm:
+                        self.checkpoints.save(step, self.state)
+                    if meter.alarm:
+                        raise Stopped
+                    if self._validates(step) and step < self.total:
+                        self._validate(step, stop)
+                    meter.restart()
+
+    def _validate(self, step: int, stop: threading.Event) -> list[Report]:
+        reports = []
+        for report, overlays in self.validation(
+            collect(self.state.weights, self.train_step.mesh), stop
+        ):
+            reports.append(report)
+            if self.logbook:
+                self.logbook.validation(step, report)
+                self.logbook.picture(step, f"validation/{len(reports)}", np.vstack(overlays))
+        if self.config.keep_best:
+            self.checkpoints.save_if_best(step, self.state.weights, reports[0].mean["jf"])
+        return reports

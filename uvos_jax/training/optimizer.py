@@ -17,24 +17,24 @@ Tree = dict[str, Any]
 class Optimizer:
     """Its state is a plain dict of moments, so that checkpoints do not depend on Optax's types."""
 
-    def __init__(self, settings: ConfigDict, network: Network, schedule: optax.Schedule) -> None:
+    def __init__(self, settings: ConfigDict, network: Network) -> None:
         if settings.name not in ("adamw", "sgd"):
             raise InputError(f"unknown optimizer {settings.name!r}; choose adamw or sgd")
-        self.settings, self.network, self.schedule = settings, network, schedule
+        self.settings, self.network = settings, network
 
     def initial_moments(self, params: Tree) -> Tree:
         names = ("first", "second") if self.settings.name == "adamw" else ("first",)
         return {name: jax.tree.map(lambda p: np.zeros(p.shape, p.dtype), params) for name in names}
 
     def update(
-        self, params: Tree, gradients: Tree, moments: Tree, step: jax.Array
+        self, params: Tree, gradients: Tree, moments: Tree, done: jax.Array, factor: jax.Array
     ) -> tuple[Tree, Tree]:
-        """The new parameters and moments."""
+        """The new parameters and moments, after `done` steps, with the rates times `factor`."""
         if self.settings.clip:
             clip = optax.clip_by_global_norm(self.settings.clip)
             gradients, _ = clip.update(gradients, optax.EmptyState())
         if self.settings.name == "adamw":
-            state = optax.ScaleByAdamState(step, moments["first"], moments["second"])
+            state = optax.ScaleByAdamState(done, moments["first"], moments["second"])
             direction, state = optax.scale_by_adam().update(gradients, state)
             direction, moments = (
                 self._decayed(direction, params),
@@ -45,8 +45,6 @@ class Optimizer:
                 self._decayed(gradients, params), 0.9, moments["first"]
             )
             moments = {"first": direction}
-
-        factor = self.schedule(step)
 
         def change(path: tuple[str, ...], leaf: jax.Array) -> jax.Array:
             return (

@@ -1,106 +1,123 @@
-"""The work directory: one job at a time, Orbax checkpoints, and the recipe that made them."""
+"""A run's Orbax checkpoints, and the recipe that made them."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
-import filelock
+import jax
+from etils import epath
 from flax.traverse_util import flatten_dict
 from ml_collections import ConfigDict
 from orbax.checkpoint import v1 as ocp
 
-from uvos_jax.errors import InputError, refuse_all
-from uvos_jax.scoring.comparison import SETTINGS
+from uvos_jax.errors import refuse_all
+from uvos_jax.models.network import Variables
 from uvos_jax.training.config import network_of, preprocessing_of
 from uvos_jax.training.step import State
-from uvos_jax.weights.description import check_format, describe, to_plain
-from uvos_jax.weights.workdir import CHECKPOINTS
+from uvos_jax.weights.description import MACHINE_OPTIONS, describe, to_plain
+from uvos_jax.weights.workdir import checkpoint_folder, latest_checkpoint, read_metadata, reading
+
+BEST = "best"  # a work directory of its own, inside the run's
 
 # Settings that do not change what is learned, and so may change when a run resumes.
 _FREE = (
+    *(f"model.{option}" for option in MACHINE_OPTIONS),
     "backbone_weights",
     "depth_weights",
     "log_every",
-    "model.implementation",
     "paper_row",
+    "profile",
     "raft_weights",
     "save_every",
+    "shard_state",
     "validate_every",
-    "validation",
-    "validation_flip",
     "workers",
 )
+_VALIDATION = ("validation", "validation_flip")  # free too, unless a best score rests on them
 
 
 def recipe_of(config: ConfigDict) -> dict[str, Any]:
     """The settings that decide what is learned, as JSON data under dotted keys."""
+    free = _FREE if config.keep_best else _FREE + _VALIDATION
     flat = flatten_dict(config.to_dict(), sep=".")
-    return {key: to_plain(value) for key, value in flat.items() if key not in _FREE}
+    return {f"config.{key}": to_plain(value) for key, value in flat.items() if key not in free}
 
 
 class Checkpoints:
-    """A checkpoint at step N holds the state after N steps. The latest two are kept."""
+    """A checkpoint at step N holds the state after N steps. The latest two are kept.
 
-    def __init__(self, workdir: Path, config: ConfigDict, checkpointer: Any) -> None:
-        self.workdir, self.checkpointer = workdir, checkpointer
-        model = describe(network_of(config), preprocessing_of(config))
-        self.metadata = {"model": model, "recipe": recipe_of(config)}
-        self.step = checkpointer.latest.step if checkpointer.latest else 0
-        if self.step:
-            self._refuse_another_recipe()
+    The data's position, the stage and all random choices follow from N, so none is stored.
+
+    Attributes:
+        step: where the run stands, or 0.
+        total: its length. It is stored, as a time budget must not be measured again.
+    """
+
+    def __init__(self, workdir: epath.Path, config: ConfigDict, inputs: dict[str, Any]) -> None:
+        """`inputs` names what else must not change, such as the sizes of the data sets."""
+        self.workdir, self.recipe = workdir, recipe_of(config) | inputs
+        self.description = describe(network_of(config), preprocessing_of(config))
+        self.step, self.total, self.best_score = 0, 0, -1.0
+        if latest := latest_checkpoint(workdir):
+            stored = read_metadata(latest).custom_metadata
+            self._refuse_another_recipe(stored["recipe"])
+            self.step, self.total = int(latest.name), stored["total_steps"]
+        if best := latest_checkpoint(workdir / BEST):
+            self.best_score = read_metadata(best).custom_metadata["score"]
+        self._main = _checkpointer(workdir, keep=2)
 
     def save(self, step: int, state: State) -> None:
         """Returns once the state is copied. Writing goes on in the background."""
-        self.checkpointer.save_checkpointables_async(
-            step, state._asdict(), force=True, custom_metadata=self.metadata
+        metadata = {"model": self.description, "recipe": self.recipe, "total_steps": self.total}
+        self._main.save_checkpointables_async(
+            step, _parts(state), force=True, custom_metadata=metadata
         )
+        self.step = step
 
-    def restore(self, abstract: State) -> State:
-        with self._reading():
-            return State(**self.checkpointer.load_checkpointables(self.step, abstract._asdict()))
+    def save_if_best(self, step: int, variables: Variables, score: float) -> None:
+        if score > self.best_score:
+            self._main.wait()  # so that the best never belongs to a step that a crash undoes
+            metadata = {"model": self.description, "score": score}
+            with _checkpointer(self.workdir / BEST, keep=1) as best:
+                best.save_checkpointables(
+                    step,
+                    {"variables": variables},
+                    force=True,
+                    overwrite=True,
+                    custom_metadata=metadata,
+                )
+            self.best_score = score
 
-    @contextmanager
-    def _reading(self) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:  # Orbax and TensorStore raise many kinds
-            path = self.workdir / CHECKPOINTS / str(self.step)
-            raise InputError(f"{path}: the checkpoint is incomplete or damaged ({error})") from None
+    def restore(self, shapes: State, shardings: State) -> State:
+        abstract = jax.tree.map(
+            lambda x, sharding: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=sharding),
+            shapes,
+            shardings,
+        )
+        with reading(checkpoint_folder(self.workdir) / str(self.step)):
+            return State(**self._main.load_checkpointables(self.step, _parts(abstract)))
 
-    def _refuse_another_recipe(self) -> None:
-        with self._reading():
-            stored = self.checkpointer.checkpointables_metadata(self.step).custom_metadata
-            description, old = stored["model"], stored["recipe"]
-        check_format(description, self.workdir)
-        # A setting that the stored recipe lacks came in a later release, and is at its default.
-        new = self.metadata["recipe"]
+    def close(self) -> None:
+        """Waits for the last save."""
+        self._main.close()
+
+    def _refuse_another_recipe(self, old: dict[str, Any]) -> None:
         changes = [
-            f"config.{key} was {json.dumps(old[key])}, and is now {json.dumps(new.get(key))}"
-            for key in old
-            if old[key] != new.get(key)
+            f"{key} was {json.dumps(old[key])}, and is now {json.dumps(self.recipe.get(key))}"
+            for key in old  # what only the new one has came in a later release
+            if old[key] != self.recipe.get(key)
         ]
         refuse_all(
-            f"{self.workdir} holds a run with other settings; choose a new --workdir:", changes
+            f"{self.workdir} holds another run; choose a new --workdir, or undo these:", changes
         )
 
 
-@contextmanager
-def open_workdir(workdir: Path, config: ConfigDict) -> Iterator[Checkpoints]:
-    """Hold `workdir` for this job. Leaving waits for the last save."""
-    workdir.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = filelock.FileLock(workdir / ".lock").acquire(blocking=False)
-    except filelock.Timeout:
-        raise InputError(f"{workdir}: another job is training here") from None
-    checkpointer = ocp.training.Checkpointer
-    keep = ocp.training.preservation_policies.LatestN(2)
-    folder = workdir.resolve() / CHECKPOINTS
-    with (
-        lock,
-        checkpointer(folder, preservation_policy=keep, cleanup_tmp_directories=True) as manager,
-    ):
-        checkpoints = Checkpoints(workdir, config, manager)
-        (workdir / SETTINGS).write_text(json.dumps(to_plain(config.to_dict()), indent=1) + "\n")
-        yield checkpoints
+def _parts(state: State) -> dict[str, Any]:
+    return {name: tree for name, tree in state._asdict().items() if tree is not None}
+
+
+def _checkpointer(workdir: epath.Path, keep: int) -> Any:
+    return ocp.training.Checkpointer(
+        checkpoint_folder(workdir),
+        preservation_policy=ocp.training.preservation_policies.LatestN(keep),
+        cleanup_tmp_directories=True,
+    )

@@ -1,11 +1,10 @@
 """The stages of a recipe, their lengths and their learning-rate schedule."""
 
 import math
+from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
-
-import optax
 
 from uvos_jax.errors import InputError
 
@@ -44,7 +43,7 @@ class Stage:
 def stage_lengths(
     stages: Sequence[Stage], examples: Sequence[int], batch_size: int, total: int | None
 ) -> list[int]:
-    """Steps of each stage, given its number of examples. `total` rescales them all in proportion."""
+    """Steps of each stage, given its number of examples. `total` rescales them in proportion."""
     lengths = [
         stage.steps or math.ceil((stage.epochs or 0) * count / batch_size)
         for stage, count in zip(stages, examples, strict=True)
@@ -53,20 +52,14 @@ def stage_lengths(
     return [end - start for start, end in pairwise([0, *ends])]
 
 
-def rate_schedule(stages: Sequence[Stage], lengths: Sequence[int]) -> optax.Schedule:
-    """The factor on the learning rates at each step."""
-    pieces, boundaries, start = [], [], 0
-    for stage, length in zip(stages, lengths, strict=True):
-        warmup = math.floor(stage.warmup * length)
-        if stage.decay is None:
-            fall = optax.cosine_decay_schedule(stage.rate, max(length - warmup, 1))
-        else:
-            epoch = max(length // (stage.epochs or 1), 1)
-            fall = optax.exponential_decay(stage.rate, epoch, stage.decay, staircase=True)
-        pieces += [
-            optax.linear_schedule(stage.rate / (warmup + 1), stage.rate, max(warmup, 1)),
-            fall,
-        ]
-        boundaries += [start + warmup, start + length]
-        start += length
-    return optax.join_schedules(pieces, boundaries[:-1])
+def rate_at(step: int, stages: Sequence[Stage], lengths: Sequence[int]) -> float:
+    """The factor on the learning rates, after `step` steps."""
+    ends = list(accumulate(lengths))
+    index = bisect_right(ends, step)
+    stage, length = stages[index], lengths[index]
+    step, warmup = step - (ends[index] - length), math.floor(stage.warmup * length)
+    if step < warmup:
+        return stage.rate * (step + 1) / (warmup + 1)
+    if stage.decay is not None:
+        return stage.rate * stage.decay ** (step * (stage.epochs or 1) // length)
+    return stage.rate * (1 + math.cos(math.pi * (step - warmup) / (length - warmup))) / 2

@@ -3,6 +3,8 @@
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
+import numpy as np
 import optax
 from jax.sharding import Mesh
 from ml_collections import ConfigDict
@@ -14,59 +16,106 @@ from uvos_jax.training.config import network_of, preprocessing_of
 from uvos_jax.training.input.augmentation import Augmentation, Sample, augment
 from uvos_jax.training.losses import cross_entropy, iou_loss
 from uvos_jax.training.optimizer import Optimizer, Tree
-from uvos_jax.training.sharding import by_batch, replicated
+from uvos_jax.training.sharding import along, state_shardings
+
+Measures = dict[str, jax.Array]
 
 
 class State(NamedTuple):
     variables: Variables
     moments: Tree
+    average: Variables | None = None
+
+    @property
+    def weights(self) -> Variables:
+        """What is validated and loaded."""
+        return self.average or self.variables
 
 
 class TrainStep:
-    """Call it with (state, batch, step) for (state, measures). The state passed in is used up."""
+    """Batches have the axes [accumulation, sample, ...], and are cut along the second."""
 
-    def __init__(self, config: ConfigDict, schedule: optax.Schedule, mesh: Mesh) -> None:
+    def __init__(self, config: ConfigDict, mesh: Mesh) -> None:
         self.config, self.mesh = config, mesh
         self.network, self.dtype = network_of(config), compute_type(config.precision)
-        self.optimizer = Optimizer(config.optimizer, self.network, schedule)
-        whole, sliced = replicated(mesh), by_batch(mesh)
+        self.optimizer = Optimizer(config.optimizer, self.network)
+        self.shapes = self.initial_state(
+            jax.eval_shape(self.network.initial_variables, jax.random.key(0))
+        )
+        self.shardings = state_shardings(mesh, self.shapes, config.shard_state)
+        whole = along(mesh, None)
         self.jitted = jax.jit(
-            self._step, in_shardings=(whole, sliced, whole), out_shardings=whole, donate_argnums=0
+            self._step,
+            in_shardings=(self.shardings, along(mesh, 1), whole, whole, along(mesh, 0)),
+            out_shardings=(self.shardings, whole),
+            donate_argnums=0,
         )
 
     def __call__(
-        self, state: State, batch: Sample, step: int
-    ) -> tuple[State, dict[str, jax.Array]]:
+        self, state: State, batch: Sample, done: int, rate: float, alarm: bool = False
+    ) -> tuple[State, Measures]:
+        """Take this process's part of a batch, after `done` steps. `state` is used up.
+
+        The measure `alarm` says whether any process passed one, which is how they all stop at the
+        same step without an exchange of their own.
+        """
+        local = jax.make_array_from_process_local_data
+        alarms = local(along(self.mesh, 0), np.full(len(self.mesh.local_devices), alarm))
+        batch = jax.tree.map(lambda x: local(along(self.mesh, 1), x), batch)
         with jax.set_mesh(self.mesh):  # kernels find their shard through it
-            return self.jitted(state, batch, step)
+            return self.jitted(state, batch, done, rate, alarms)
 
     def initial_state(self, variables: Variables) -> State:
-        return State(variables, self.optimizer.initial_moments(variables["params"]))
+        average = variables if self.config.average else None
+        return State(variables, self.optimizer.initial_moments(variables["params"]), average)
 
     def gradients(self, variables: Variables, batch: Sample) -> tuple[jax.Array, Tree, Variables]:
         """The loss, its gradients, and the new batch statistics."""
-        settings = Augmentation(**self.config.augmentation)
-        frame, flow, depth, truth = jax.vmap(lambda sample: augment(settings, sample))(batch)
-        inputs = network_inputs(preprocessing_of(self.config), frame, flow, depth, self.dtype)
-
-        def loss_of(params: Tree) -> tuple[jax.Array, Any]:
-            logits, statistics = self.network.apply(
-                variables | {"params": params}, *inputs, train=True, mutable="batch_stats"
+        # Gather a sharded state first, or XLA might shard the maps by channel and gather those.
+        statistics = dict(jax.lax.with_sharding_constraint(variables, along(self.mesh, None)))
+        params, parts = statistics.pop("params"), len(batch.seed)
+        differentiate = jax.value_and_grad(self._loss, has_aux=True)
+        if parts == 1:
+            (loss, statistics), gradients = differentiate(
+                params, statistics, jax.tree.map(lambda x: x[0], batch)
             )
-            loss = cross_entropy(logits, truth) + self.config.iou_weight * iou_loss(logits, truth)
-            return loss, statistics
+            return loss, gradients, statistics
 
-        (loss, statistics), gradients = jax.value_and_grad(loss_of, has_aux=True)(
-            variables["params"]
+        def add(
+            carry: tuple[Tree, Variables], part: Sample
+        ) -> tuple[tuple[Tree, Variables], jax.Array]:
+            (loss, statistics), gradients = differentiate(params, carry[1], part)
+            return (optax.tree.add_scale(carry[0], 1 / parts, gradients), statistics), loss
+
+        start = optax.tree.zeros_like(params), statistics
+        (gradients, statistics), losses = jax.lax.scan(add, start, batch)
+        return losses.mean(), gradients, statistics
+
+    def _loss(self, params: Tree, statistics: Variables, samples: Sample) -> tuple[jax.Array, Any]:
+        settings = Augmentation(**self.config.augmentation)
+        frame, flow, depth, truth = jax.vmap(lambda sample: augment(settings, sample))(samples)
+        inputs = network_inputs(preprocessing_of(self.config), frame, flow, depth, self.dtype)
+        logits, statistics = self.network.apply(
+            statistics | {"params": params}, *inputs, train=True, mutable="batch_stats"
         )
-        return loss, gradients, statistics
+        loss = cross_entropy(logits, truth) + self.config.iou_weight * iou_loss(logits, truth)
+        return loss, statistics
 
     def _step(
-        self, state: State, batch: Sample, step: jax.Array
-    ) -> tuple[State, dict[str, jax.Array]]:
+        self, state: State, batch: Sample, done: jax.Array, rate: jax.Array, alarms: jax.Array
+    ) -> tuple[State, Measures]:
         loss, gradients, statistics = self.gradients(state.variables, batch)
         params, moments = self.optimizer.update(
-            state.variables["params"], gradients, state.moments, step
+            state.variables["params"], gradients, state.moments, done, rate
         )
-        measures = {"loss": loss, "gradient_norm": optax.tree.norm(gradients)}
-        return State(state.variables | statistics | {"params": params}, moments), measures
+        variables, average = statistics | {"params": params}, state.average
+        if average:  # with a short memory at first, so that the random start is soon forgotten
+            memory = jnp.minimum(self.config.average, (1 + done) / (10 + done))
+            average = optax.incremental_update(variables, average, 1 - memory)  # type: ignore[assignment]
+        measures = {
+            "loss": loss,
+            "gradient_norm": optax.tree.norm(gradients),
+            "weight_norm": optax.tree.norm(variables),  # not finite if this very update failed
+            "alarm": alarms.any(),
+        }
+        return State(variables, moments, average), measures

@@ -1,19 +1,28 @@
 """Scoring a run's weights exactly as `eval.py` will."""
 
+import threading
+from collections.abc import Iterator
 from pathlib import Path
 
+import jax
+import numpy as np
 from ml_collections import ConfigDict
 
 from uvos_jax.cues.batches import compute_type
 from uvos_jax.cues.depth import Midas
-from uvos_jax.datasets import open_dataset
+from uvos_jax.cues.resample import resize_picture
+from uvos_jax.datasets import Clip, open_dataset
 from uvos_jax.datasets.cue_files import depth_files, flow_files
+from uvos_jax.errors import Stopped
 from uvos_jax.inference import Segmenter
 from uvos_jax.inference.evaluation import score_segmenter
+from uvos_jax.inference.rendering import MODES
+from uvos_jax.inference.segmenter import Result
 from uvos_jax.models.network import Variables
 from uvos_jax.scoring import Protocol, Report
 from uvos_jax.training.config import network_of, preprocessing_of
 from uvos_jax.training.input.loader import Loader
+from uvos_jax.training.previews import SHOWN
 from uvos_jax.weights import Model
 
 
@@ -33,8 +42,23 @@ class Validation:
                 if self.network.uses_depth:
                     depth_files(clip)
 
-    def __call__(self, variables: Variables) -> list[Report]:
+    def __call__(
+        self, variables: Variables, stop: threading.Event
+    ) -> Iterator[tuple[Report, list[np.ndarray]]]:
+        """Each data set's report, and overlays from its first clips. Raises `Stopped` on `stop`."""
         model = Model(self.network, variables, preprocessing_of(self.config))
         flip, dtype = self.config.validation_flip, compute_type(self.config.precision)
-        segmenter = Segmenter(model, self.flow, self.depth, flip, dtype)
-        return [score_segmenter(segmenter, protocol) for protocol in self.protocols]
+        segmenter = Segmenter(
+            model, self.flow, self.depth, flip, dtype, devices=jax.local_devices()
+        )
+        overlays: dict[str, np.ndarray] = {}
+
+        def watch(clip: Clip, result: Result) -> None:
+            if stop.is_set():
+                raise Stopped
+            if len(overlays) < SHOWN and clip.name not in overlays:
+                overlays[clip.name] = resize_picture(MODES["overlay"](result), self.config.size)
+
+        for protocol in self.protocols:
+            overlays.clear()
+            yield score_segmenter(segmenter, protocol, watch=watch), list(overlays.values())

@@ -12,6 +12,7 @@ from uvos_jax.models import NETWORKS, Network
 from uvos_jax.models.network import STRIDE, Variables
 
 FORMAT = 1
+MACHINE_OPTIONS = ("implementation", "remat")  # they do not change what a network computes
 
 # The names under which the project's own classes are stored.
 OWN_CLASSES: dict[str, Any] = {**NETWORKS, **{name: getattr(nn, name) for name in nn.__all__}}
@@ -59,8 +60,7 @@ def to_plain(value: Any) -> Any:
 
 def describe(network: Network, preprocessing: Preprocessing) -> dict[str, Any]:
     """Every option is stored, so that changing a default later cannot change stored weights."""
-    options = network.options()
-    options.pop("implementation", None)  # belongs to the machine, not to the weights
+    options = {k: v for k, v in network.options().items() if k not in MACHINE_OPTIONS}
     parts = {"network": type(network), "options": options, "preprocessing": preprocessing}
     return {"format": FORMAT, **to_plain(parts)}
 

@@ -15,7 +15,6 @@ from uvos_jax.models.network import Variables
 from uvos_jax.storage import staged, visible_entries
 from uvos_jax.weights.description import Model, describe, rebuild
 from uvos_jax.weights.tensors import TENSORS, download, read_tensors
-from uvos_jax.weights.workdir import CHECKPOINTS, read_checkpoint
 
 DESCRIPTION = "model.json"
 SHIPPED = {path.name: path for path in visible_entries(Path(__file__).with_name("shipped"))}
@@ -25,8 +24,10 @@ def read_model(weights: str | Path = "motion", config: Any = None) -> Model:
     """Read a shipped name, a work directory, an exported folder or a Hugging Face repository."""
     shipped = SHIPPED.get(weights) if isinstance(weights, str) else None
     folder = shipped or Path(weights).expanduser()
-    if (folder / CHECKPOINTS).is_dir():
-        description, variables = read_checkpoint(folder)
+    if "://" in str(weights) or (folder / "checkpoints").is_dir():
+        from uvos_jax.weights.workdir import read_checkpoint  # Orbax is slow to import
+
+        description, variables = read_checkpoint(weights)
     elif (folder / DESCRIPTION).is_file():
         description, variables = _read_export(folder / DESCRIPTION, folder / TENSORS)
     elif isinstance(weights, str) and _is_repository(weights):
@@ -35,9 +36,7 @@ def read_model(weights: str | Path = "motion", config: Any = None) -> Model:
             *(download(weights, n, advice) for n in (DESCRIPTION, TENSORS))
         )
     else:
-        cause = (
-            f"it has no {DESCRIPTION} or {CHECKPOINTS}/" if folder.exists() else "no such folder"
-        )
+        cause = f"it has no {DESCRIPTION} or checkpoints/" if folder.exists() else "no such folder"
         raise InputError(
             f"{weights}: {cause}. Weights are a work directory, an exported folder, a Hugging Face "
             f"repository, or a shipped name: {', '.join(SHIPPED)}"
@@ -45,7 +44,7 @@ def read_model(weights: str | Path = "motion", config: Any = None) -> Model:
     network, preprocessing = rebuild(description, weights, config)
     model = Model(network, variables, preprocessing)
     if not shipped:
-        _check_shapes(model, weights)
+        check_shapes(model, weights, "their own description")
     return model
 
 
@@ -74,7 +73,7 @@ def _read_export(description: Path, tensors: Path) -> tuple[dict[str, Any], Vari
     return parsed, unflatten_dict(read_tensors(tensors), sep="/")
 
 
-def _check_shapes(model: Model, source: object) -> None:
+def check_shapes(model: Model, source: object, network_source: str) -> None:
     abstract = jax.eval_shape(model.network.initial_variables, jax.random.key(0))
     needed, stored = (
         {path: leaf.shape for path, leaf in flatten_dict(tree, sep="/").items()}
@@ -85,4 +84,4 @@ def _check_shapes(model: Model, source: object) -> None:
         for path in sorted(needed | stored)
         if needed.get(path) != stored.get(path)
     ]
-    refuse_all(f"{source}: the weights do not fit the network that they describe:", differences, 5)
+    refuse_all(f"{source}: the weights do not fit {network_source}:", differences, 5)

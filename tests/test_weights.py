@@ -1,0 +1,165 @@
+"""Stored weights: old ones keep opening, bad ones are explained, and none runs code."""
+
+import functools
+import json
+import shutil
+
+import jax
+import numpy as np
+import pytest
+from safetensors.numpy import save_file
+
+import uvos_jax
+from benchmarks.baselines.names import export_tensors
+from tests import make_ordinary_inputs as scene
+from tests.helpers import ROOT, assert_trees_close, load, random_variables, tiny_config, tiny_model
+from uvos_jax import InputError, nn
+from uvos_jax.cues.depth import Midas
+from uvos_jax.models import MixedTransformer, MotionGuidedNet
+from uvos_jax.models.dpt import Dpt
+from uvos_jax.models.raft import Raft
+from uvos_jax.training import load_config
+from uvos_jax.weights import Model, Preprocessing, estimators, export_model, names, read_model
+from uvos_jax.weights.backbones import starting_variables
+
+STORED = ROOT / "tests/stored/format1"
+
+
+@pytest.fixture
+def export(tmp_path):
+    export_model(tiny_model(depth=False), tmp_path / "export")
+    return tmp_path / "export"
+
+
+def edit(folder, change):
+    description = json.loads((folder / "model.json").read_text())
+    change(description)
+    (folder / "model.json").write_text(json.dumps(description))
+
+
+@pytest.mark.parametrize("name", ["run", "run/best", "export"])
+def test_format_1_gives_the_logits_that_it_gave_when_stored(name):
+    """Never make these files again: add a folder for a new format instead."""
+    network, variables, preprocessing = read_model(STORED / name)
+    pictures = np.sin(np.arange(3 * 32 * 64 * 3, dtype=np.float32) ** 0.5).reshape(3, 1, 32, 64, 3)
+    assert preprocessing == Preprocessing(
+        (32, 64), "dis", (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+    )
+    np.testing.assert_allclose(
+        jax.jit(network.apply)(variables, *pictures), np.load(STORED / "logits.npy"), atol=1e-4
+    )
+
+
+def test_a_format_1_run_resumes(data, tmp_path, capsys):
+    workdir = shutil.copytree(STORED / "run", tmp_path / "run")
+    uvos_jax.train(load_config(STORED / "config.py"), workdir, data)
+    assert "from step 2 to 3" in capsys.readouterr().out
+    assert (workdir / "checkpoints/3").exists()
+
+
+def test_an_export_keeps_options_and_preprocessing_but_not_the_machines(tmp_path):
+    options = {"guidance": nn.CoAttention, "window": 5}
+    model = tiny_model(MotionGuidedNet, **options, implementation="hopper", remat=True)
+    model = model._replace(preprocessing=Preprocessing((64, 96), "raft"))
+    export_model(model, tmp_path)
+    network, variables, preprocessing = read_model(tmp_path)
+    assert (network, preprocessing) == (
+        model.network.clone(implementation=None, remat=False),
+        model.preprocessing,
+    )
+    assert_trees_close(variables, model.variables, 0)
+    with pytest.raises(InputError, match="exists already"):
+        export_model(model, tmp_path)
+
+
+def test_a_block_of_ones_own_loads_only_with_its_config(tmp_path):
+    class Mine(nn.MixedAttention):
+        pass
+
+    config = tiny_config("mixed.py")
+    config.model.attention = functools.partial(Mine, mixing=False)
+    export_model(tiny_model(attention=config.model.attention), tmp_path)
+    for wrong in None, tiny_config("mixed.py"):
+        with pytest.raises(InputError, match=r"attention is your own code.*Mine"):
+            read_model(tmp_path, wrong)
+    assert read_model(tmp_path, config).network.attention is config.model.attention
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda d: d.update(format=2), "format 2.*upgrade"),
+        (lambda d: d.update(network={"class": "os.system"}), "no description"),
+        (lambda d: d.pop("options"), "no description"),
+        (lambda d: d["options"].update(layers=2), "encoder_1.* stored None"),
+    ],
+)
+def test_a_wrong_description_is_refused(export, change, cause):
+    edit(export, change)
+    with pytest.raises(InputError, match=cause):
+        read_model(export)
+
+
+@pytest.mark.parametrize("name", ["model.json", "model.safetensors"])
+def test_a_truncated_export_is_refused_by_name(export, name):
+    (export / name).write_bytes((export / name).read_bytes()[:300])
+    with pytest.raises(InputError, match=name):
+        read_model(export)
+
+
+def test_a_damaged_checkpoint_is_refused(tmp_path):
+    shutil.copytree(STORED / "run", tmp_path / "run", ignore=shutil.ignore_patterns("ocdbt.*"))
+    with pytest.raises(InputError, match="checkpoints/2: the checkpoint is incomplete"):
+        read_model(tmp_path / "run")
+
+
+def test_a_repository_is_read_from_the_hub(export, monkeypatch):
+    def download(repository, name):
+        if repository != "someone/weights":
+            raise OSError("404")
+        return export / name
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
+    assert_trees_close(read_model("someone/weights").variables, read_model(export).variables, 0)
+    with pytest.raises(InputError, match=r"someone/else: cannot fetch model\.json: 404"):
+        read_model("someone/else")
+
+
+def test_a_backbone_file_fills_every_modalitys_projections(tmp_path):
+    source, variables, _ = tiny_model(refine_edges=False)
+    tensors = export_tensors(variables, names.DINOV2)
+    save_file(tensors, tmp_path / "model.safetensors")
+    params = starting_variables(source.clone(shared_projections=False), 0, tmp_path)["params"]
+    for modality in range(3):
+        expected = variables["params"]["encoder_0"]["attention"]["qkv"]
+        assert_trees_close(params["encoder_0"]["attention"][f"qkv_{modality}"], expected, 0)
+    assert_trees_close(params["embedding"], variables["params"]["embedding"], 0)
+    assert not params["encoder_0"]["enhancement_scale"].any()
+    with pytest.raises(InputError, match="for another model"):
+        starting_variables(MixedTransformer(layers=1), 0, tmp_path)
+
+
+def test_a_plain_video_runs_with_raft_flow_and_midas_depth(
+    uvos, ordinary, data, tmp_path, empty_cache
+):
+    """With random weights under the real names. tests/oracles has the real ones."""
+    picture, dpt = np.zeros((1, 128, 128, 3), np.float32), Dpt(128, 16, 4, (4, 4, 8, 8), 8)
+    depth_weights = random_variables(dpt, picture, seed=1)
+    depth_weights["params"]["head_4"]["bias"] += 50
+    save_file(export_tensors(depth_weights, estimators.DPT), tmp_path / "dpt.safetensors")
+    raft_weights = random_variables(Raft(), picture, picture)
+    save_file(export_tensors(raft_weights, estimators.RAFT), tmp_path / "raft.safetensors")
+    assert estimators.read_dpt(tmp_path / "dpt.safetensors")[0] == dpt
+    assert np.ptp(Midas(tmp_path / "dpt.safetensors")(scene.FRAMES[:1])[0]) > 0
+
+    export_model(Model(*tiny_model()[:2], Preprocessing((32, 64), "raft")), tmp_path / "mixed")
+    options = ["--weights", tmp_path / "mixed", "--depth-weights", tmp_path / "dpt.safetensors"]
+    command = ["segment", ordinary[0] / "videos/two_frames.mp4", *options, "--mode", "soft", "-o"]
+    assert "--raft-weights" in uvos(*command, tmp_path / "raft", fails=True)
+    uvos(*command, tmp_path / "raft", "--raft-weights", tmp_path / "raft.safetensors")
+    uvos(*command, tmp_path / "dis", "--flow", "dis")
+    assert (load(tmp_path / "raft/00001.png") != load(tmp_path / "dis/00001.png")).any()
+
+    shutil.copytree(data, tmp_path / "data", ignore=shutil.ignore_patterns("Depth"))
+    uvos("eval", *options, "--flow", "dis", "--data", tmp_path / "data")
+    assert len(list(empty_cache.glob("cues/depth-*/*/*.npy"))) == 3
