@@ -10,6 +10,8 @@ from hypothesis import settings
 
 from uvos_jax.cli import main
 
+# Compiling is most of the suite's time, and this halves it. Child processes inherit it.
+os.environ["XLA_FLAGS"] = os.environ.get("XLA_FLAGS", "") + " --xla_backend_optimization_level=0"
 jax.config.update("jax_num_cpu_devices", 4)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")

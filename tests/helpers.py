@@ -16,6 +16,7 @@ from uvos_jax.training import load_config
 from uvos_jax.weights import Model, Preprocessing
 
 ROOT = Path(__file__).parents[1]
+SMALL = ROOT / "tests/small_config.py"
 TINY = {
     MotionGuidedNet: {"width": 0.25, "max_repeats": 1},
     MixedTransformer: {"width": 16, "heads": 2, "layers": 1, "position_grid": (3, 3)},
@@ -44,7 +45,7 @@ def tiny_model(kind=MixedTransformer, **options):
 def tiny_settings(name, *overrides):
     """Overrides that keep a config file's recipe, on a tiny network that starts at random."""
     network = load_config(ROOT / "configs" / name).network
-    small = [f"model.{key}={value}" for key, value in TINY[network].items()]
+    small = [f"model.{key}={value}" for key, value in TINY.get(network, {}).items()]
     small += ["pretrained=False", "size=32,64", "batch_size=4", "steps=2", "workers=2"]
     return [*small, *overrides]
 

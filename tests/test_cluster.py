@@ -11,15 +11,24 @@ import sys
 import pytest
 
 import uvos_jax
-from tests.helpers import ROOT, assert_trees_close, logged, saved, tiny_arguments, tiny_config
+from tests.helpers import (
+    ROOT,
+    SMALL,
+    assert_trees_close,
+    logged,
+    saved,
+    tiny_arguments,
+    tiny_config,
+)
 from uvos_jax.training.input.pipeline import Pipeline
 from uvos_jax.weights import read_model
 
 RECIPE = (
-    "mixed.py",
+    SMALL,
     *("steps=9", "log_every=1", "save_every=2", "validate_every=4"),
     *("average=0.9", "keep_best=True", "validation=davis16:train"),
 )
+CONFIG = tiny_config(*RECIPE)
 
 
 def launch(workdir, data, devices, *mishaps, overrides=()):
@@ -66,7 +75,7 @@ def seeds(outputs):
 def undisturbed(data, tmp_path_factory):
     """One process of four devices."""
     workdir = tmp_path_factory.mktemp("undisturbed")
-    uvos_jax.train(tiny_config(*RECIPE), workdir, data)
+    uvos_jax.train(CONFIG, workdir, data)
     return workdir
 
 
@@ -85,9 +94,7 @@ def test_two_processes_match_one_and_their_checkpoint_resumes_anywhere(undisturb
         tmp_path / "two", data, 2, ("none", 0), ("none", 0), overrides=["shard_state=True"]
     )
     alone = launch(tmp_path / "alone", data, 1, ("none", 0), overrides=["workers=1"])
-    order = [
-        batch.seed.ravel().tolist() for batch in Pipeline(tiny_config(*RECIPE), data).batches()
-    ]
+    order = [batch.seed.ravel().tolist() for batch in Pipeline(CONFIG, data).batches()]
     for name, (codes, outputs, _) in {"two": sharded, "alone": alone}.items():
         assert not any(codes)
         assert seeds(outputs) == dict(enumerate(order[2:], 3))
@@ -96,7 +103,9 @@ def test_two_processes_match_one_and_their_checkpoint_resumes_anywhere(undisturb
 
         # Validation, split over the processes and devices, is that of one process.
         report = json.loads((tmp_path / name / "scores/davis16-train.json").read_text())
-        expected = uvos_jax.evaluate(tmp_path / name, "davis16:train", data)
+        expected = uvos_jax.evaluate(
+            uvos_jax.load(tmp_path / name, config=CONFIG), "davis16:train", data
+        )
         assert [frames["names"] for frames in report["frames"].values()] == [
             ["00001", "00002", "00003"]
         ] * 2
@@ -116,11 +125,13 @@ def test_a_stopped_run_resumes_to_the_same_bits(
     names = [path.name for path in (tmp_path / "checkpoints").iterdir()]
     assert max(int(name) for name in names if name.isdecimal()) == last_saved
     assert any(name.startswith("6.") for name in names) == (mishap == "sigkill")
-    read_model(tmp_path)
+    read_model(tmp_path, CONFIG)
 
-    uvos_jax.train(tiny_config(*RECIPE), tmp_path, data)
+    uvos_jax.train(CONFIG, tmp_path, data)
     assert_trees_close(saved(tmp_path, 9), saved(undisturbed, 9), 0)
-    assert_trees_close(*(read_model(run / "best").variables for run in (tmp_path, undisturbed)), 0)
+    assert_trees_close(
+        *(read_model(run / "best", CONFIG).variables for run in (tmp_path, undisturbed)), 0
+    )
     for key in "loss", "validation":
         assert logged(tmp_path, key) == logged(undisturbed, key)
 
@@ -139,5 +150,5 @@ def test_a_corrupt_frame_stops_every_process_by_name_and_spares_the_checkpoint(
             "clip0/0000" in error and "truncated or damaged" in error and "Traceback" not in error
         )
 
-    uvos_jax.train(tiny_config(*RECIPE), tmp_path / "run", data)
+    uvos_jax.train(CONFIG, tmp_path / "run", data)
     assert logged(tmp_path / "run", "loss") == pytest.approx(logged(undisturbed, "loss"), rel=1e-5)

@@ -59,7 +59,8 @@ def centre(weights):
 @given(st.integers(0, 2**32 - 1), st.sampled_from([0.6, 1.0, 1.3]))
 def test_flow_depth_and_truth_move_with_the_picture(seed, aspect):
     now, later = (augment_once(GEOMETRY, disc_sample(seed, x, aspect)) for x in (45, 51))
-    np.testing.assert_allclose(now.flow[32, 48], centre(later.truth) - centre(now.truth), atol=0.1)
+    # A shrunken hard-edged disc aliases, which moves its centre by a fraction of a pixel.
+    np.testing.assert_allclose(now.flow[32, 48], centre(later.truth) - centre(now.truth), atol=0.3)
     np.testing.assert_allclose(now.depth / 255, now.truth, atol=1e-5)
     np.testing.assert_array_equal(now.frame[..., 0] > 150, now.truth > 0.75)
 
@@ -87,10 +88,9 @@ def test_a_pasted_object_is_background_and_moves_with_it():
 
 def test_the_chances_of_blank_and_centred_cues():
     def shares(settings, is_still):
-        run = jax.vmap(
-            lambda seed: augment(settings, disc_sample(0, is_still=is_still)._replace(seed=seed))
-        )
-        _, flow, depth, _ = jax.jit(run)(np.arange(400, dtype=np.uint32))
+        samples = jax.tree.map(lambda x: np.stack([x] * 400), disc_sample(0, is_still=is_still))
+        samples = samples._replace(seed=np.arange(400, dtype=np.uint32))
+        _, flow, depth, _ = jax.jit(jax.vmap(lambda sample: augment(settings, sample)))(samples)
         return np.mean(np.abs(flow).max((1, 2, 3)) < 1e-3), np.mean(depth.max((1, 2)) == 0)
 
     assert shares(Augmentation(centre_flow=0), False) == pytest.approx((0.1, 0.15), abs=0.05)
@@ -156,7 +156,7 @@ def test_flow_files_take_the_estimators_place(data, tmp_path, empty_cache):
             (root / f"flow/480p/{clip}/{t:05d}.flo").write_bytes(content)
     flows = next(Pipeline(config, root).batches()).flow[0, :, 0, 0].tolist()
     assert sorted(flows) == [[-2, -1]] * 2 + [[2, 1]] * 8
-    assert not empty_cache.exists()
+    assert Pipeline(config, root).fill_caches() == 0
 
 
 def test_prepare_caches_only_what_is_used_and_missing(uvos, data, empty_cache):

@@ -259,7 +259,8 @@ import contextlib, sys, uvos_jax, uvos_jax.metrics
 from uvos_jax.cli import main
 with contextlib.suppress(SystemExit):
     main(["--help"])
-assert main(["eval", "--masks", r"{masks}/soft", "--dataset", "truth", "--data", r"{masks}/truth"]) == 0
+truth = ["--dataset", "truth", "--data", r"{masks}/truth"]
+assert main(["eval", "--masks", r"{masks}/soft", *truth]) == 0
 assert "jax" not in sys.modules
 import jax
 before = dict(jax.config.values)

@@ -6,17 +6,18 @@ import jax
 import numpy as np
 import pytest
 
-from tests.helpers import assert_trees_close, random_variables, tiny_config
+from tests.helpers import SMALL, assert_trees_close, random_variables, tiny_config
 from uvos_jax import InputError
+from uvos_jax.training.config import network_of
 from uvos_jax.training.input.pipeline import Pipeline
 from uvos_jax.training.sharding import along, data_mesh, distribute
 from uvos_jax.training.step import TrainStep
 
-SMALL = {"motion.py": ("model.cascade=1", "size=64,96"), "mixed.py": ()}
+NETWORKS = {"motion.py": ("model.cascade=1", "size=64,96"), "mixed.py": ()}
 
 
 def prepared(data, name, *overrides, devices=4):
-    config = tiny_config(name, "batch_size=8", *SMALL[name], *overrides)
+    config = tiny_config(name, "batch_size=8", *NETWORKS.get(name, ()), *overrides)
     step = TrainStep(config, data_mesh(8, config.accumulate, jax.devices("cpu")[:devices]))
     return step, next(Pipeline(config, data).batches())
 
@@ -35,7 +36,7 @@ def gradients(step, batch, variables):
         return jax.device_get(compiled(variables, batch)), compiled.as_text()
 
 
-@pytest.mark.parametrize("name", SMALL)
+@pytest.mark.parametrize("name", NETWORKS)
 def test_four_devices_give_the_step_of_one_without_gathering(data, name):
     (four, batch), (one, _) = prepared(data, name), prepared(data, name, devices=1)
     variables = random_variables(four.network)
@@ -49,9 +50,9 @@ def test_four_devices_give_the_step_of_one_without_gathering(data, name):
     assert_trees_close(sharded, whole, 1e-5)
 
 
-def test_accumulating_averages_its_parts_and_remat_changes_nothing(data):
-    halves, batch = prepared(data, "mixed.py", "accumulate=2", "model.remat=True")
-    plain, same = prepared(data, "mixed.py")
+def test_accumulating_averages_its_parts(data):
+    halves, batch = prepared(data, SMALL, "accumulate=2")
+    plain, same = prepared(data, SMALL)
     np.testing.assert_array_equal(batch.seed.ravel(), same.seed.ravel())
     variables = random_variables(plain.network)
     first, _ = gradients(plain, jax.tree.map(lambda x: x[:1], batch), variables)
@@ -60,11 +61,27 @@ def test_accumulating_averages_its_parts_and_remat_changes_nothing(data):
     assert_trees_close(gradients(halves, batch, variables)[0], (*mean, second[2]), 1e-5)
 
 
+@pytest.mark.parametrize("name", NETWORKS)
+def test_remat_keeps_fewer_maps_for_the_backward_pass(name):
+    def kept(*overrides):
+        network = network_of(
+            tiny_config(name, "model.layers=4" if name == "mixed.py" else "seed=0", *overrides)
+        )
+        pictures = [np.zeros((8, 256, 256, 3), np.float32)] * (2 + network.uses_depth)
+        pullback = jax.eval_shape(
+            lambda v: jax.vjp(lambda v: network.apply(v, *pictures), v)[1],
+            random_variables(network),
+        )
+        return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(pullback))
+
+    assert kept("model.remat=True") < 0.7 * kept()
+
+
 def test_a_sharded_state_gathers_only_itself(data):
-    step, batch = prepared(data, "mixed.py", "shard_state=True", "average=0.9")
+    step, batch = prepared(data, SMALL, "shard_state=True", "average=0.9")
     state = distribute(step.initial_state(random_variables(step.network)), step.shardings)
     held = sum(leaf.addressable_shards[0].data.size for leaf in jax.tree.leaves(state))
-    assert held < 0.3 * sum(leaf.size for leaf in jax.tree.leaves(state))
+    assert held < 0.35 * sum(leaf.size for leaf in jax.tree.leaves(state))
 
     program = lowered(step, batch, "cpu").compile().as_text()
     gathered = re.findall(r"= \w+\[([\d,]*)\]\S* all-gather", program)

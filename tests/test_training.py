@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 import uvos_jax
 from tests.helpers import (
     ROOT,
+    SMALL,
     assert_trees_close,
     logged,
     random_variables,
@@ -42,7 +43,11 @@ CONFIGS = [
     for file in sorted((ROOT / "configs").rglob("*.py"))
     for row in runpy.run_path(str(file)).get("ROWS", [""])
 ]
-RUN = ("mixed.py", "steps=40", "save_every=20", "optimizer.rates.backbone=1e-3", "profile=True")
+RUN = (
+    "mixed.py",
+    *("steps=80", "save_every=40", "profile=True", "datasets=davis16:val"),
+    *("optimizer.rates.backbone=3e-3", "optimizer.rates.blocks=3e-3", "optimizer.rates.head=0.01"),
+)
 
 
 @pytest.mark.parametrize("name", CONFIGS)
@@ -59,12 +64,12 @@ def test_every_config_builds_and_names_its_published_row(name):
 @pytest.mark.parametrize(
     "recipe",
     [
-        ("paper/mixed.py:DML",),
+        ("paper/mixed.py:DML", "model.remat=True"),
         ("paper/mixed.py:none", "precision=bfloat16"),
         ("paper/motion.py:baseline",),
         ("paper/motion.py:k5x1", "model.fusion=UNetFusion", "model.remat=True"),
         ("motion.py", "model.guidance=CoAttention", "model.fusion=UNetFusion"),
-        ("motion.py", "model.guidance=None"),
+        ("motion.py", "model.guidance=None", "model.fusion=UNetFusion"),
     ],
     ids=" ".join,
 )
@@ -92,7 +97,7 @@ def run(data, tmp_path_factory):
 
 def test_a_run_learns_and_keeps_its_record(run):
     losses = logged(run, "loss")
-    assert losses[40] < 0.8 * losses[1]
+    assert losses[80] < 0.8 * losses[1]
     assert all(0 <= share <= 1 for share in logged(run, "input_wait").values())
     (events,) = (run / "tensorboard").glob("events.*")
     assert all(
@@ -107,8 +112,8 @@ def test_eval_scores_a_run_its_export_and_its_saved_maps_alike(uvos, run, data, 
         uvos("eval", *options, "--data", data, "--json", tmp_path / "report.json")
         return json.loads((tmp_path / "report.json").read_text())["mean"]
 
-    validation = logged(run, "validation")[40]
-    assert validation["j"] > 0
+    validation = logged(run, "validation")[80]
+    assert validation["j"] > 0.3
     assert (
         scores(
             "--weights", run, "--save-soft", tmp_path / "soft", "--save-masks", tmp_path / "hard"
@@ -125,7 +130,7 @@ def test_eval_scores_a_run_its_export_and_its_saved_maps_alike(uvos, run, data, 
 
 def test_the_table_puts_a_run_beside_its_paper(uvos, run):
     _, ours, published = uvos("table", run).splitlines()
-    assert ours.split()[1:3] == ["davis16:val", f"{100 * logged(run, 'validation')[40]['jf']:.1f}"]
+    assert ours.split()[1:3] == ["davis16:val", f"{100 * logged(run, 'validation')[80]['jf']:.1f}"]
     assert published.split()[:5] == ["published:", "mixed", "86.4", "86.1", "86.7"]
 
 
@@ -141,8 +146,10 @@ def test_another_recipe_or_other_data_is_refused_with_the_difference(uvos, run, 
         fails=True,
     )
     assert "config.seed was 0, and is now 1" in message and "workers" not in message
-    less = shutil.copytree(data, tmp_path / "data", ignore=shutil.ignore_patterns("still10.*"))
-    with pytest.raises(InputError, match="the size of duts was 6, and is now 5"):
+    less = shutil.copytree(data, tmp_path / "data", ignore=shutil.ignore_patterns("00004.*"))
+    listing = less / "DAVIS2016/ImageSets/480p/val.txt"
+    listing.write_text(listing.read_text().splitlines()[0])
+    with pytest.raises(InputError, match="the size of davis16:val was 5, and is now 4"):
         uvos_jax.train(tiny_config(*RUN), run, less)
     assert (run / "settings.json").read_text() == before
 
@@ -168,11 +175,13 @@ def test_a_lease_keeps_others_out_until_its_holder_dies(tmp_path):
 
 
 def test_a_non_finite_loss_never_replaces_a_good_checkpoint(data, tmp_path):
-    config = tiny_config(*RUN, "steps=None", "save_every=1", "profile=False")
+    config = tiny_config(SMALL, "steps=None", "save_every=1")
     config.stages = (Stage(steps=2), Stage(steps=4, rate=1e38))
     with pytest.raises(InputError, match="diverged at step"):
         uvos_jax.train(config, tmp_path, data)
-    assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(read_model(tmp_path).variables))
+    assert all(
+        np.isfinite(leaf).all() for leaf in jax.tree.leaves(read_model(tmp_path, config).variables)
+    )
     assert (tmp_path / "checkpoints/2").exists()
 
 
@@ -185,7 +194,7 @@ def test_fine_tuning_within_a_time_budget_that_is_measured_once(run, data, tmp_p
     total = max(logged(tmp_path, "loss"))
     assert total < 1000
     assert_trees_close(
-        *(saved(*at)["variables"]["params"] for at in [(tmp_path, total), (run, 40)]), 0
+        *(saved(*at)["variables"]["params"] for at in [(tmp_path, total), (run, 80)]), 0
     )
 
     monkeypatch.setattr("uvos_jax.training.loop.steps_within", lambda *_: total + 5)
@@ -196,14 +205,13 @@ def test_fine_tuning_within_a_time_budget_that_is_measured_once(run, data, tmp_p
 
 
 def test_the_average_is_what_is_loaded(data, tmp_path):
-    uvos_jax.train(
-        tiny_config("mixed.py", "average=0.9", "save_every=1", "validation=None"), tmp_path, data
-    )
+    config = tiny_config(SMALL, "average=0.9", "save_every=1", "validation=None")
+    uvos_jax.train(config, tmp_path, data)
     first, second = saved(tmp_path, 1), saved(tmp_path, 2)
     expected = jax.tree.map(
         lambda old, new: (2 * old + 9 * new) / 11, first["average"], second["variables"]
     )
-    assert_trees_close(read_model(tmp_path).variables, expected, 1e-6)
+    assert_trees_close(read_model(tmp_path, config).variables, expected, 1e-6)
 
 
 def test_without_data_the_message_says_what_to_get_and_where_to_put_it(uvos, tmp_path, monkeypatch):
@@ -289,10 +297,10 @@ def test_the_optimizer_is_optaxs_with_a_rate_for_each_group(name):
             for part in groups
         }
 
+    def kernels(tree):
+        return jax.tree.map_with_path(lambda path, _: path[-1].key == "kernel", tree)
+
     def plain(rate):
-        kernels = lambda tree: jax.tree.map_with_path(
-            lambda path, _: path[-1].key == "kernel", tree
-        )  # noqa: E731
         if name == "adamw":
             return optax.adamw(rate, weight_decay=0.02, mask=kernels)
         return optax.chain(optax.add_decayed_weights(0.02, kernels), optax.sgd(rate, momentum=0.9))

@@ -38,7 +38,7 @@ class Dis:
 
 def dis_flow(first: np.ndarray, second: np.ndarray, preset: int) -> np.ndarray:
     """DIS between two grey pictures."""
-    # OpenCV reads out of bounds when its pyramid runs out of rows or columns, so thin pictures grow.
+    # OpenCV's pyramid can run out of rows or columns, so thin pictures are padded.
     height, width = first.shape
     least = max(height // 4, width // 4, 48)
     margins = (0, max(least - height, 0)), (0, max(least - width, 0))

@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -24,7 +25,8 @@ def _estimate(
     pair = [
         (jnp.pad(x, margins, "edge") / 127.5 - 1).astype(compute_type()) for x in (first, second)
     ]
-    return network.apply(variables, *pair)[:, :height, :width]  # type: ignore[index,return-value]
+    flow: Any = network.apply(variables, *pair)
+    return flow[:, :height, :width]
 
 
 class RaftFlow:

@@ -73,7 +73,8 @@ LAYOUTS = {
     ),
     "generated": Layout(layouts.folders, "generated", _OWN_MARKS, "train", "val", True, ""),
     "truth": Layout(
-        layouts.truth_only, "truth", ("*/*.*",), "", "", True, "true masks in a folder for each clip"
+        layouts.truth_only, "truth", ("*/*.*",), "", "", True,
+        "true masks in a folder for each clip",
     ),
 }  # fmt: skip
 

@@ -28,7 +28,7 @@ def davis16(root: Path, split: str) -> Iterator[Clip]:
         listed.setdefault(entry[1], []).append(entry[2])
     for name, stems in listed.items():
         clip = _davis_clip(root, name)
-        lost = [stem for stem in stems if clip.frames and stem not in clip.frames | clip.masks]
+        lost = [stem for stem in stems if clip.frames and stem not in clip.frames]
         clip.problems.extend(f"{listing}: frame {name}/{stem} does not exist" for stem in lost)
         yield clip
 

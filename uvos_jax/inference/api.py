@@ -98,4 +98,4 @@ def evaluate(
     segmenter = replace(segmenter, devices=jax.local_devices())
     with ExitStack() as stack:
         drafts = [folder and stack.enter_context(staged(folder)) for folder in folders]
-        return score_segmenter(segmenter, protocol, *drafts)
+        return score_segmenter(segmenter, protocol, masks=drafts[0], soft_maps=drafts[1])

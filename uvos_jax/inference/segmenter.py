@@ -95,7 +95,7 @@ class Segmenter:
     devices: Sequence[Any] = field(default_factory=lambda: jax.local_devices()[:1])
 
     def __post_init__(self) -> None:
-        mesh = Mesh(np.array(self.devices), ("batch",), axis_types=(AxisType.Auto,))
+        self._mesh = mesh = Mesh(np.array(self.devices), ("batch",), axis_types=(AxisType.Auto,))
         self._by_batch = NamedSharding(mesh, PartitionSpec("batch"))
         self.batch_size += -self.batch_size % mesh.size
         variables = jax.device_put(self.model.variables, NamedSharding(mesh, PartitionSpec()))
@@ -153,7 +153,7 @@ class Segmenter:
         network, variables, preprocessing = self.model
         columns = zip(*([job.picture, *job.cues] for job in batch), strict=True)
         inputs = jax.device_put([stack_padded(c, self.batch_size) for c in columns], self._by_batch)
-        with jax.set_mesh(self._by_batch.mesh):
+        with jax.set_mesh(self._mesh):
             logits = _logits(network, preprocessing, self.dtype, self.flip, variables, *inputs)
         return list(map(Result, (job.frame for job in batch), np.asarray(logits)))
 

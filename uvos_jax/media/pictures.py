@@ -92,7 +92,8 @@ def read_frame(file: File) -> np.ndarray:
 def read_depth(file: File) -> np.ndarray:
     """Inverse depth, float32 [H, W], in the file's own scale."""
     image = decode(file)
-    if image.mode in ("P", "RGB", "RGBA") and np.ptp(image.convert("RGB"), axis=-1).mean() > 8:
+    has_colour = image.mode in ("P", "RGB", "RGBA")
+    if has_colour and np.ptp(np.asarray(image.convert("RGB")), axis=-1).mean() > 8:
         raise InputError(f"{file}: the depth map is coloured; save it as grey, with near as bright")
     return np.asarray(image.convert("F"))
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from fractions import Fraction
+from typing import Any
 
 import av
 from av.container import OutputContainer
@@ -51,14 +52,15 @@ def copy_sound(video: Video, output: OutputContainer) -> Iterator[Fraction]:
                 continue
             if video.start and time + length <= 0:
                 continue
-            track, is_copy = tracks[packet.stream.index]
+            track, is_copy = tracks[packet.stream_index]
             shift = round(offset / packet.time_base)
             packet.pts, packet.dts = packet.pts - shift, packet.dts - shift
             if is_copy:
                 packet.stream = track
                 output.mux(packet)
             else:
-                output.mux([p for frame in packet.decode() for p in track.encode(frame)])
+                frames: Any = packet.decode()
+                output.mux([encoded for frame in frames for encoded in track.encode(frame)])
             yield time
         for track, is_copy in tracks.values():
             if not is_copy:

@@ -8,7 +8,7 @@ _MP4_BOXES = (b"ftyp", b"mdat", b"moof", b"moov")
 
 
 def is_truncated(path: Path) -> bool:
-    """Knows MP4, QuickTime, Matroska, WebM and AVI. A live recording states no length, and passes."""
+    """Knows MP4, QuickTime, Matroska, WebM and AVI. A live recording states no length."""
     size = path.stat().st_size
     with path.open("rb") as file:
         head = file.read(256)

@@ -58,8 +58,8 @@ class Video:
         with open_container(path) as container:
             stream = self._picture_stream(container)
             check_size(path, stream.codec_context.height, stream.codec_context.width)
-            self.rate = stream.guessed_rate or stream.average_rate or DEFAULT_RATE
-            self.time_base = stream.time_base or 1 / self.rate
+            self.rate = Fraction(str(stream.guessed_rate or stream.average_rate or DEFAULT_RATE))
+            self.time_base = _seconds(stream, 1) or 1 / self.rate
             self.origin = min(_seconds(s, s.start_time) for s in (stream, *container.streams.audio))
             duration = Fraction(container.duration or 0, av.time_base)
             span = min(duration, duration if end is None else end) - start
@@ -139,7 +139,8 @@ def _damaged(path: Path) -> InputError:
 
 
 def _seconds(stream: av.stream.Stream, ticks: int | None) -> Fraction:
-    return (ticks or 0) * (stream.time_base or Fraction(0))
+    base = stream.time_base
+    return Fraction((ticks or 0) * base.numerator, base.denominator) if base else Fraction(0)
 
 
 def _upright(pixels: np.ndarray, frame: av.VideoFrame) -> np.ndarray:

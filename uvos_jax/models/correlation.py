@@ -47,5 +47,5 @@ def _window(plane: Float[Array, "h w"], centre: Float[Array, "2"], radius: int) 
         weights.append(jnp.maximum(1 - jnp.abs(gaps), 0).astype(plane.dtype))  # 0 off the plane
     patch = jax.lax.dynamic_slice(plane, starts, sizes, allow_negative_indices=False)
     down, across = weights
-    rows = sum(down[:, i : i + 1] * patch[i] for i in range(sizes[0]))
-    return sum(across[:, j : j + 1] * rows[:, j] for j in range(sizes[1])).reshape(-1)  # type: ignore[attr-defined,index]
+    rows = (down[:, :, None] * patch).sum(1)
+    return (across[:, None] * rows).sum(2).reshape(-1)

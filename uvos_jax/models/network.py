@@ -27,9 +27,10 @@ class Network(nn.Module):
     def uses_depth(self) -> bool:
         return False
 
+    @nn.nowrap
     def parameter_group(self, path: str) -> str:
         """Which learning rate a parameter takes: `backbone`, `blocks` or `head`."""
-        raise NotImplementedError
+        return "head"
 
     @classmethod
     def option_names(cls) -> list[str]:

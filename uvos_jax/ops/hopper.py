@@ -125,10 +125,9 @@ def _launch(
         plgpu.wait_smem_to_gmem(0, wait_read_only=True)
 
     def output_tile(width: int, dtype: Any, columns: int) -> Any:
-        swizzle = plgpu.SwizzleTransform(columns * jnp.dtype(dtype).itemsize)
-        return plgpu.SMEM(
-            (TILE, width), dtype, transforms=(plgpu.TilingTransform((8, columns)), swizzle)
-        )
+        swizzle = plgpu.SwizzleTransform(columns * jnp.dtype(dtype).itemsize)  # type: ignore[abstract]
+        tiling = plgpu.TilingTransform((8, columns))  # type: ignore[abstract]
+        return plgpu.SMEM((TILE, width), dtype, transforms=(tiling, swizzle))
 
     return plgpu.kernel(
         body,

@@ -16,7 +16,7 @@ from uvos_jax.weights.description import to_plain
 
 
 class Logbook:
-    """Only one process keeps it. Entries past `first_step`, which a crash has undone, are dropped."""
+    """One process keeps it. Entries past `first_step`, which a crash has undone, are dropped."""
 
     def __init__(
         self, workdir: epath.Path, config: ConfigDict, first_step: int, total: int

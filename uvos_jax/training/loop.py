@@ -62,7 +62,9 @@ class Run:
             resources.enter_context(hold(workdir))
 
         on_first_process(lock)
-        inputs = {f"the size of {name}": len(source) for name, source in pipeline.sources.items()}
+        inputs: dict[str, object] = {
+            f"the size of {name}": len(source) for name, source in pipeline.sources.items()
+        }
         if config.flow == "raft":
             inputs["the flow's weights"] = pipeline.loader.flow.key
         self.checkpoints = resources.enter_context(closing(Checkpoints(workdir, config, inputs)))

@@ -46,7 +46,7 @@ class Optimizer:
             )
             moments = {"first": direction}
 
-        def change(path: tuple[str, ...], leaf: jax.Array) -> jax.Array:
+        def change(path: tuple[Any, ...], leaf: jax.Array) -> jax.Array:
             return (
                 -factor * self.settings.rates[self.network.parameter_group("/".join(path))] * leaf
             )
@@ -55,6 +55,6 @@ class Optimizer:
 
     def _decayed(self, direction: Tree, params: Tree) -> Tree:
         """Only kernels decay: norms, gates, biases and embeddings do not."""
-        kernels = path_aware_map(lambda path, _: path[-1].endswith("kernel"), params)
+        kernels = path_aware_map(lambda path, _: str(path[-1]).endswith("kernel"), params)
         decay = self.settings.weight_decay
         return jax.tree.map(lambda d, p, on: d + decay * p if on else d, direction, params, kernels)

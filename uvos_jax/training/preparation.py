@@ -30,7 +30,8 @@ def prepare(config: ConfigDict, data: str | Path | None = None) -> Iterator[str]
         problems += found
         validation += [] if training else dataset.clips
         frames = sum(len(clip.masks) for clip in dataset.clips)
-        yield f"{dataset.name}: {len(dataset.clips)} clips, {frames} annotated frames, {len(found)} problems"
+        size = f"{len(dataset.clips)} clips, {frames} annotated frames"
+        yield f"{dataset.name}: {size}, {len(found)} problems"
     refuse_all("the data cannot be used:", list(dict.fromkeys(problems)), limit=None)
 
     if config.pretrained:

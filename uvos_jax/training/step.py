@@ -95,11 +95,11 @@ class TrainStep:
         settings = Augmentation(**self.config.augmentation)
         frame, flow, depth, truth = jax.vmap(lambda sample: augment(settings, sample))(samples)
         inputs = network_inputs(preprocessing_of(self.config), frame, flow, depth, self.dtype)
-        logits, statistics = self.network.apply(
+        logits, updated = self.network.apply(
             statistics | {"params": params}, *inputs, train=True, mutable="batch_stats"
         )
         loss = cross_entropy(logits, truth) + self.config.iou_weight * iou_loss(logits, truth)
-        return loss, statistics
+        return loss, updated
 
     def _step(
         self, state: State, batch: Sample, done: jax.Array, rate: jax.Array, alarms: jax.Array

@@ -34,7 +34,7 @@ def backbone_file(network: Network, own_copy: str | None = None) -> Path:
 
 
 def starting_variables(network: Network, seed: int = 0, backbone: Path | None = None) -> Variables:
-    """Random variables, with the backbone's part read from a file. Streams and modalities share it."""
+    """Random variables, but for the backbone's. Both streams, or all modalities, start alike."""
     key = jax.random.key(seed, impl="rbg")  # compiles in half the time of the default
 
     def random_variables(key: jax.Array) -> dict[str, jax.Array]:

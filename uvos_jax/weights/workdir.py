@@ -52,7 +52,7 @@ def read_metadata(checkpoint: epath.Path) -> Any:
 
 
 def read_checkpoint(workdir: epath.PathLike) -> tuple[dict[str, Any], Variables]:
-    """The description and the latest weights (averaged, if they were), whatever devices saved them."""
+    """The description and the latest weights, averaged if the run averages them."""
     if not (checkpoint := latest_checkpoint(workdir)):
         raise InputError(f"{workdir}: this run has not saved a checkpoint yet")
     stored = read_metadata(checkpoint)

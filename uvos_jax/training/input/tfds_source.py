@@ -28,8 +28,11 @@ def _open_source(name: str, data: Path) -> Sequence[dict[str, Any]]:
             dataset,
             split=split or "train",
             data_dir=home,
+            builder_kwargs={"file_format": "array_record"},
             download_and_prepare_kwargs={
-                "download_config": tfds.download.DownloadConfig(manual_dir=data)
+                "download_config": tfds.download.DownloadConfig(
+                    manual_dir=data, try_download_gcs=False
+                )
             },
         )
     except (AssertionError, KeyError, ValueError) as error:
