@@ -1,10 +1,35 @@
 """Window attention and its gradient in NumPy float64, for the tests and the hardware check."""
 
+from collections.abc import Callable
+from typing import Any
+
+import jax
 import numpy as np
+
+from uvos_jax.ops import window_attention
+
+
+def draw(shape: tuple[int, ...], dtype: str = "float32") -> list[jax.Array]:
+    """A guide, values and a cotangent, for (batch, height, width, guide channels, channels)."""
+    (*pixels, depth, channels), rng = shape, np.random.default_rng(0)
+    arrays = (rng.standard_normal((*pixels, n), np.float32) for n in (depth, channels, channels))
+    return [jax.numpy.asarray(array, dtype) for array in arrays]
+
+
+def with_gradient(size: int, implementation: str) -> Callable[..., tuple[jax.Array, ...]]:
+    """What `exact_window_attention` computes, by one of our implementations."""
+
+    def run(guide: jax.Array, values: jax.Array, cotangent: jax.Array) -> tuple[jax.Array, ...]:
+        result, pull = jax.vjp(
+            lambda g, v: window_attention(g, v, size, implementation), guide, values
+        )
+        return result, *pull(cotangent)
+
+    return jax.jit(run)
 
 
 def exact_window_attention(
-    guide: np.ndarray, values: np.ndarray, cotangent: np.ndarray, size: int
+    guide: Any, values: Any, cotangent: Any, size: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The result, and the gradients of sum(result * cotangent) for the guide and the values."""
     guide, values, cotangent = (np.asarray(x, np.float64) for x in (guide, values, cotangent))
@@ -27,7 +52,7 @@ def exact_window_attention(
     return result, d_keys[centre], d_items[centre]
 
 
-def relative_error(actual: np.ndarray, exact: np.ndarray) -> float:
+def relative_error(actual: Any, exact: np.ndarray) -> float:
     """The largest error, over the largest exact value or 1."""
     return float(np.abs(np.asarray(actual, np.float64) - exact).max() / max(np.abs(exact).max(), 1))
 

@@ -6,7 +6,14 @@ import numpy as np
 import pytest
 from jax.sharding import AxisType, NamedSharding, PartitionSpec
 
-from benchmarks.window_attention_oracle import TOLERANCES, exact_window_attention, relative_error
+from benchmarks.window_attention_oracle import (
+    TOLERANCES,
+    draw,
+    exact_window_attention,
+    relative_error,
+    with_gradient,
+)
+from benchmarks.workloads import NETWORK_SHAPES
 from uvos_jax.ops import IMPLEMENTATIONS, dispatch, window_attention
 
 needs_kernels = pytest.mark.skipif(jax.__version_info__ < (0, 11), reason="kernels need JAX 0.11")
@@ -17,23 +24,6 @@ MARKS = {
     "tpu": [pytest.mark.skipif(jax.default_backend() != "tpu", reason="needs a TPU")],
 }
 EVERY = [pytest.param(name, marks=MARKS.get(name, ())) for name in IMPLEMENTATIONS]
-NETWORK_SHAPES = [(48, 84, 8, 32), (24, 42, 24, 96), (12, 21, 80, 320)]
-
-
-def draw(shape, dtype="float32"):
-    *pixels, depth, channels = shape
-    rng = np.random.default_rng(0)
-    return [jnp.asarray(rng.normal(size=(*pixels, n)), dtype) for n in (depth, channels, channels)]
-
-
-def with_gradient(size, implementation):
-    def run(guide, values, cotangent):
-        result, pull = jax.vjp(
-            lambda g, v: window_attention(g, v, size, implementation), guide, values
-        )
-        return result, *pull(cotangent)
-
-    return jax.jit(run)
 
 
 @pytest.mark.parametrize("implementation", EVERY)

@@ -9,11 +9,10 @@ import timm
 import torch
 import torchvision
 import transformers
-from flax.traverse_util import flatten_dict, unflatten_dict
 
-from benchmarks.baselines import mixed_torch, motion_torch
-from benchmarks.baselines import names as baseline_names
-from tests.helpers import random_variables, stored_example
+from benchmarks.baselines import motion_torch
+from benchmarks.baselines.pairs import mixed_pair, motion_pair
+from tests.helpers import stored_example
 from uvos_jax.cues.depth import Midas
 from uvos_jax.cues.flow_picture import flow_picture
 from uvos_jax.cues.raft import RaftFlow
@@ -24,7 +23,7 @@ from uvos_jax.media.pictures import read_frame
 from uvos_jax.models import MixedTransformer, MotionGuidedNet
 from uvos_jax.models.mobilenet import MobileNetV2
 from uvos_jax.nn.resize import resize
-from uvos_jax.weights import Preprocessing, names, read_model
+from uvos_jax.weights import Preprocessing
 from uvos_jax.weights.backbones import backbone_file, starting_variables
 
 torch.set_grad_enabled(False)
@@ -81,13 +80,7 @@ def test_the_encoder_starts_as_dinov2(shared, dtype):
 
 
 def test_the_motion_network_matches_its_baseline():
-    network, variables, preprocessing = read_model("motion")
-    oracle = motion_torch.MotionNet().eval()
-    oracle.load_state_dict(
-        motion_torch.shaped_for(
-            oracle, baseline_names.export_tensors(variables, baseline_names.MOTION)
-        )
-    )
+    (network, variables, preprocessing), oracle = motion_pair()
     logits = jax.jit(network.apply)(variables, *PICTURES[:2])
     check(logits, oracle(*map(nchw, PICTURES[:2]))[:, 0], 1e-3)
     check(flow_picture(FLOW[0]), motion_torch.flow_picture(FLOW[0]), 1e-5)
@@ -96,28 +89,7 @@ def test_the_motion_network_matches_its_baseline():
 
 
 def test_the_mixed_transformer_matches_its_baseline():
-    torch.manual_seed(0)
-    network, oracle = (
-        MixedTransformer(position_grid=mixed_torch.GRID),
-        mixed_torch.MixedNet().eval(),
-    )
-    for name, parameter in oracle.named_parameters():
-        if name.endswith(("scales", "position", "summary", "modality")):
-            parameter.normal_(0, 0.3)
-    tensors = {name: tensor.numpy() for name, tensor in oracle.state_dict().items()}
-    tensors["position"] = tensors["position"].transpose(0, 2, 3, 1)
-    tensors["summary"], tensors["modality"] = tensors["summary"][0], tensors["modality"][0]
-    for block in [name.removesuffix(".scales") for name in tensors if name.endswith(".scales")]:
-        for part, scale in zip(
-            ("attention", "enhancement", "mlp"), tensors[f"{block}.scales"], strict=True
-        ):
-            tensors[f"{block}.{part}_scale"] = scale
-        gate = tensors[f"{block}.parts.1.gate.weight"]
-        tensors[f"{block}.parts.1.gate_kernel"] = gate.reshape(4, -1, gate.shape[1]).mT
-    wanted = flatten_dict(random_variables(network), sep="/")
-    variables = unflatten_dict(
-        names.import_tensors(wanted, tensors, baseline_names.MIXED, ""), sep="/"
-    )
+    (network, variables, _), oracle = mixed_pair()
     check(jax.jit(network.apply)(variables, *PICTURES), oracle(*map(nchw, PICTURES))[:, 0], 1e-3)
 
 

@@ -6,7 +6,7 @@ import platform
 
 from uvos_jax.storage import cache_folder
 
-_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # from glibc's malloc.h
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # from glibc's malloc.h
 
 
 def tune_process() -> None:
@@ -14,9 +14,14 @@ def tune_process() -> None:
     accelerated = any(importlib.util.find_spec(name) for name in ("jax_plugins", "libtpu"))
     if platform.libc_ver()[0] == "glibc" and not accelerated:
         # XLA's CPU programs allocate their scratch space on every call. glibc would hand it back
-        # to the kernel each time, and a third of the run would go on faulting it in again.
+        # to the kernel each time, and a third of the run would go on faulting it in again. Blocks
+        # past 2 GiB still go back, as keeping them can double the peak.
         mallopt = ctypes.CDLL(None).mallopt
-        for setting, value in (_M_ARENA_MAX, 1), (_M_MMAP_MAX, 0), (_M_TRIM_THRESHOLD, -1):
+        for setting, value in (
+            (_M_ARENA_MAX, 1),
+            (_M_MMAP_THRESHOLD, 2**31 - 1),
+            (_M_TRIM_THRESHOLD, -1),
+        ):
             mallopt(setting, value)
 
     import jax

@@ -10,70 +10,94 @@ from numpy.typing import ArrayLike
 BOUNDARY_TOLERANCE = 0.008  # of the picture's diagonal
 
 
-def _masks(prediction: ArrayLike, truth: ArrayLike, void: ArrayLike | None) -> list[np.ndarray]:
+def _packed(prediction: ArrayLike, truth: ArrayLike, void: ArrayLike | None) -> np.ndarray:
+    """Both masks with 64 pixels to a word, and the leftmost in its lowest bit: [2, H, words]."""
     masks = [np.asarray(prediction), np.asarray(truth)]
     if masks[0].ndim != 2 or masks[0].shape != masks[1].shape:
         raise ValueError(f"need two [H, W] masks, not {masks[0].shape} and {masks[1].shape}")
     if any(mask.dtype.kind not in "biu" and (mask % 1).any() for mask in masks):
         raise ValueError("need masks, not probabilities: threshold them first")
-    masks = [mask.astype(bool, copy=False) for mask in masks]
-    return masks if void is None else [mask & ~np.asarray(void, bool) for mask in masks]
+    words = np.array([_pack(mask) for mask in masks])
+    return words if void is None else words & ~_pack(np.asarray(void))
+
+
+def _pack(mask: np.ndarray) -> np.ndarray:
+    height, width = mask.shape
+    octets = np.zeros((height, 8 * math.ceil(width / 64)), np.uint8)
+    bits = mask if mask.dtype in (bool, np.uint8) else mask != 0
+    octets[:, : math.ceil(width / 8)] = np.packbits(bits, axis=1, bitorder="little")
+    return octets.view("<u8")
+
+
+def _count(words: np.ndarray) -> int:
+    return int(np.bitwise_count(words).sum())
 
 
 def region_similarity(
     prediction: ArrayLike, truth: ArrayLike, void: ArrayLike | None = None
 ) -> float:
     """J: intersection over union of the nonzero pixels outside `void`. Two empty masks score 1."""
-    first, second = _masks(prediction, truth, void)
-    union = np.count_nonzero(first | second)
-    return float(np.count_nonzero(first & second) / union) if union else 1.0
+    first, second = _packed(prediction, truth, void)
+    union = _count(first | second)
+    return _count(first & second) / union if union else 1.0
 
 
 def boundary_accuracy(
     prediction: ArrayLike, truth: ArrayLike, void: ArrayLike | None = None
 ) -> float:
     """F: the harmonic mean of the shares of each boundary that lie near the other."""
-    first, second = _masks(prediction, truth, void)
-    radius = math.ceil(BOUNDARY_TOLERANCE * math.hypot(*first.shape))
-
-    either = first | second
-    rows = np.flatnonzero(either.any(1))
-    if not rows.size:
+    words, (height, width) = _packed(prediction, truth, void), np.shape(truth)
+    either = words[0] | words[1]
+    if not either.any():
         return 1.0
-    band = slice(max(rows[0] - 1, 0), rows[-1] + 2)
-    columns = np.flatnonzero(either[band].any(0))
-    box = band, slice(max(columns[0] - 1, 0), columns[-1] + 2)
-
-    # Each boundary becomes one long integer, with enough blank bits after each row that shifts
-    # by the radius do not reach the next.
-    row_bits = 8 * math.ceil((first[box].shape[1] + radius) / 8)
-    found, true = (_boundary_bits(mask[box], row_bits) for mask in (first, second))
-    if not found or not true:
-        return float(found == true)
-    precision = (found & _dilate(true, radius, row_bits)).bit_count() / found.bit_count()
-    coverage = (true & _dilate(found, radius, row_bits)).bit_count() / true.bit_count()
+    rows, columns = (_with_margin(either.any(axis)) for axis in (1, 0))
+    found, true = edges = _boundaries(words[:, rows, columns], width - 64 * columns.start)
+    if not found.any() or not true.any():
+        return float(found.any() == true.any())
+    near_found, near_true = _dilate(
+        edges, math.ceil(BOUNDARY_TOLERANCE * math.hypot(height, width))
+    )
+    precision = _count(found & near_true) / _count(found)
+    coverage = _count(true & near_found) / _count(true)
     return 2 * precision * coverage / (precision + coverage) if precision + coverage else 0.0
 
 
-def _boundary_bits(mask: np.ndarray, row_bits: int) -> int:
-    """The pixels that differ from their right, lower or lower-right neighbour."""
-    height, width = mask.shape
-    edge = np.zeros((height, row_bits), bool)
-    edge[:, : width - 1] = mask[:, :-1] != mask[:, 1:]
-    edge[:-1, :width] |= mask[:-1] != mask[1:]
-    edge[:-1, : width - 1] |= mask[:-1, :-1] != mask[1:, 1:]
-    return int.from_bytes(np.packbits(edge).tobytes())
+def _with_margin(occupied: np.ndarray) -> slice:
+    places = np.flatnonzero(occupied)
+    return slice(max(places[0] - 1, 0), places[-1] + 2)
 
 
-def _dilate(bits: int, radius: int, row_bits: int) -> int:
+def _boundaries(words: np.ndarray, width: int) -> np.ndarray:
+    """The pixels that differ from their right, lower or lower-right neighbour.
+
+    The result is [2, words, H], so that moving by a word or by a row is a slice of long runs.
+    """
+    words = np.ascontiguousarray(words.mT)
+    has_right = _pack((np.arange(64 * words.shape[1]) < width - 1)[None]).T
+    right = words >> 1
+    right[:, :-1] |= words[:, 1:] << 63
+    edges = (words ^ right) & has_right
+    above = words[..., :-1]
+    edges[..., :-1] |= (above ^ words[..., 1:]) | ((above ^ right[..., 1:]) & has_right)
+    return edges
+
+
+def _dilate(edges: np.ndarray, radius: int) -> np.ndarray:
     """Dilate by a disc, as rows that widen from its rim to its middle."""
-    result, reach = 0, 0
+    # As one flat array, with blank rows and words between the parts that must not meet.
+    _, count, height = edges.shape
+    padded = np.zeros((2, count + 1 + radius // 64, height + radius), edges.dtype)
+    padded[:, :count, :height] = edges
+    wide, word = padded.ravel(), height + radius
+    result, reach = np.zeros_like(wide), 0
     for row in range(radius, -1, -1):
         while (reach + 1) ** 2 + row**2 <= radius**2:
-            bits |= bits << 1 | bits >> 1
-            reach += 1
-        result |= bits << row * row_bits | bits >> row * row_bits
-    return result
+            narrow, wide, reach = wide, wide | wide << 1 | wide >> 1, reach + 1
+            wide[word:] |= narrow[:-word] >> 63
+            wide[:-word] |= narrow[word:] << 63
+        result[row:] |= wide[: wide.size - row]
+        result[: wide.size - row] |= wide[row:]
+    return result.reshape(padded.shape)[:, :count, :height]
 
 
 def recall(scores: Sequence[float]) -> float:

@@ -23,7 +23,7 @@ class Saliency(NamedTuple):
 
 def saliency(prediction: ArrayLike, truth: ArrayLike) -> Saliency:
     """Score a uint8 soft map, scaled to span 0..1, against the nonzero pixels of `truth`."""
-    grey, mask = np.asarray(prediction), np.asarray(truth, bool)
+    grey, mask = np.ascontiguousarray(prediction), np.ascontiguousarray(truth, bool)
     if grey.dtype != np.uint8 or grey.ndim != 2 or grey.shape != mask.shape:
         raise ValueError(f"need a uint8 map of shape {mask.shape}, not {grey.dtype} {grey.shape}")
 
@@ -46,15 +46,27 @@ def saliency(prediction: ArrayLike, truth: ArrayLike) -> Saliency:
 
 def _quadrants(mask: np.ndarray) -> list[tuple[slice, slice]]:
     """Split after the row and the column of the object's centroid."""
-    moments = cv2.moments(np.ascontiguousarray(mask).view(np.uint8))
-    y, x = (round(moments[name] / max(moments["m00"], 1)) + 1 for name in ("m01", "m10"))
+    left, top, box = _bounds(mask)
+    moments = cv2.moments(mask[box].view(np.uint8))
+    area = max(moments["m00"], 1)
+    y, x = round(top + moments["m01"] / area) + 1, round(left + moments["m10"] / area) + 1
     return [(r, c) for r in (slice(y), slice(y, None)) for c in (slice(x), slice(x, None))]
 
 
 def _histogram(grey: np.ndarray, mask: np.ndarray) -> np.ndarray:
     """[2, 256]: pixels of each grey level in the background and in the object."""
-    planes = [mask.view(np.uint8), grey]
-    return cv2.calcHist(planes, [0, 1], None, [2, 256], [0, 2, 0, 256]).astype(np.float64)
+    _, _, box = _bounds(mask)
+    everywhere, inside = (
+        cv2.calcHist([part], [0], chosen, [256], [0, 256]).ravel().astype(np.float64)
+        for part, chosen in ((grey, None), (grey[box], mask[box].view(np.uint8)))
+    )
+    return np.array([everywhere - inside, inside])
+
+
+def _bounds(mask: np.ndarray) -> tuple[int, int, tuple[slice, slice]]:
+    """The left, the top and the slices of a box that holds the object, and at least one pixel."""
+    left, top, width, height = cv2.boundingRect(mask.view(np.uint8))
+    return left, top, np.s_[top : top + max(height, 1), left : left + max(width, 1)]
 
 
 def _objectness(counts: np.ndarray, levels: np.ndarray) -> float:

@@ -47,7 +47,7 @@ class MixedTransformer(Network):
         depth: take a depth picture as the third input.
         attention: a module that maps tokens [B, T, N, D] to tokens.
         enhancement: another such module, or None to leave the local/non-local block out.
-        mixing, shared_projections: see `MixedAttention`.
+        mixing, shared_projections, implementation: see `MixedAttention`.
         serial: see `TransformerBlock`.
         channel_heads: heads of the local/non-local block. None takes the attention's.
         refine_edges: add `EdgeRefiner`.
@@ -61,6 +61,7 @@ class MixedTransformer(Network):
     enhancement: Block | None = LocalNonLocal
     mixing: bool = True
     shared_projections: bool = True
+    implementation: str | None = None
     serial: bool = False
     channel_heads: int | None = None
     refine_edges: bool = True

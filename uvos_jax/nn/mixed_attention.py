@@ -19,11 +19,13 @@ class MixedAttention(nn.Module):
         mixing: without it every modality attends to itself alone, as in the paper's baseline.
         shared_projections: one Q, K and V projection for all modalities. Equation 3 gives each
             its own.
+        implementation: "xla", or "cudnn" for flash attention in bfloat16 on a GPU.
     """
 
     heads: int
     mixing: bool = True
     shared_projections: bool = True
+    implementation: str | None = None
 
     @nn.compact
     def __call__(self, tokens: Float[Array, "B T N D"]) -> Float[Array, "B T N D"]:
@@ -37,7 +39,8 @@ class MixedAttention(nn.Module):
         together = min(2 if self.mixing else 1, modalities)
         groups = [qkv[:, :together], *(qkv[:, t : t + 1] for t in range(together, modalities))]
         attended = [
-            self_attention(rearrange(g, "b t n d -> b (t n) d"), self.heads) for g in groups
+            self_attention(rearrange(g, "b t n d -> b (t n) d"), self.heads, self.implementation)
+            for g in groups
         ]
         mixed = rearrange(jnp.concatenate(attended, 1), "b (t n) d -> b t n d", n=count)
         return linear(mixed, width, "out")

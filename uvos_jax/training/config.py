@@ -11,10 +11,11 @@ from typing import Any
 
 from ml_collections import ConfigDict, FieldReference
 
+from uvos_jax import ops
 from uvos_jax.errors import InputError, refuse_all
 from uvos_jax.models import Network
 from uvos_jax.models.network import STRIDE
-from uvos_jax.ops import IMPLEMENTATIONS
+from uvos_jax.nn import attention
 from uvos_jax.training.input.augmentation import Augmentation
 from uvos_jax.training.stages import Stage
 from uvos_jax.weights import Preprocessing
@@ -120,6 +121,7 @@ def check_config(config: ConfigDict) -> None:
     for key in (*required, "steps", "minutes", "validate_every", "workers"):
         if not (config[key] or 0) > 0 and (key in required or config[key] is not None):
             raise InputError(f"config.{key} must be above 0, not {config[key]}")
+    implementations = ops.IMPLEMENTATIONS if "window" in config.model else attention.IMPLEMENTATIONS
     rules = {
         "config.stages must be a tuple of Stage, set in the config file": (
             config.stages and all(isinstance(stage, Stage) for stage in config.stages)
@@ -128,8 +130,8 @@ def check_config(config: ConfigDict) -> None:
         "config.seed must be 0 or more": config.seed is not None and config.seed >= 0,
         "config.average is a memory below 1, such as 0.999": 0 <= (config.average or 0) < 1,
         "config.keep_best needs config.validation": config.validation or not config.keep_best,
-        f"config.model.implementation must be None or one of {IMPLEMENTATIONS}": (
-            config.model.get("implementation") in (None, *IMPLEMENTATIONS)
+        f"config.model.implementation must be None or one of {implementations}": (
+            config.model.get("implementation") in (None, *implementations)
         ),
         "config.model.window must be odd": config.model.get("window", 1) % 2 == 1,
     }

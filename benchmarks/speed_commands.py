@@ -1,0 +1,100 @@
+"""Whole processes, as users start them."""
+
+import functools
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import cv2
+from safetensors.numpy import save_file
+
+from benchmarks.baselines.names import MOTION, export_tensors
+from benchmarks.timing import Row, race, require_agreement
+from benchmarks.workloads import ON_GENERATED_CLIPS, ROOT, generated_frames, generated_video
+from uvos_jax.cues.batches import on_accelerator
+from uvos_jax.datasets.generated import ensure_generated
+from uvos_jax.weights import read_model
+
+UVOS = (sys.executable, "-m", "uvos_jax")
+
+
+def run(*words: object) -> None:
+    subprocess.run([*map(str, words)], cwd=ROOT, check=True, capture_output=True)
+
+
+def _segment_folder(scratch: Path, count: int, height: int, width: int, repeats: int) -> Row:
+    frames, ours, theirs = (Path(tempfile.mkdtemp(dir=scratch)) for _ in range(3))
+    for frame in generated_frames(count, height, width):
+        cv2.imwrite(str(frames / f"{frame.name}.jpg"), frame.pixels[..., ::-1])
+    baseline = (
+        sys.executable,
+        "-m",
+        "benchmarks.baselines.motion_torch",
+        scratch / "motion.safetensors",
+    )
+    seconds = race(
+        functools.partial(run, *UVOS, "segment", frames, "-o", ours, "--overwrite"),
+        functools.partial(run, *baseline, frames, theirs),
+        repeats=repeats,
+        warm_ups=0,
+    )
+    masks = (
+        [cv2.imread(str(path), 0) for path in sorted(folder.iterdir())] for folder in (ours, theirs)
+    )
+    note = require_agreement("segment", *masks, tolerance=0.01)  # type: ignore[misc]
+    return Row(f"uvos segment, {count} frames at {height}p", seconds[0], seconds[1], note)
+
+
+def segment(scratch: Path) -> Iterator[Row]:
+    """Against motion_torch.py, which runs on the CPU. Compiled programs are cached."""
+    save_file(
+        export_tensors(read_model("motion").variables, MOTION), scratch / "motion.safetensors"
+    )
+    _segment_folder(scratch, 2, 480, 854, repeats=1)  # fills the caches of both
+    yield _segment_folder(scratch, 100, 480, 854, repeats=3)
+    yield _segment_folder(scratch, 10, 1080, 1920, repeats=3)
+
+    count = 3000 if on_accelerator() else 100
+    command = *UVOS, "segment", generated_video(scratch / "clip.mp4", count, 480, 854)
+    (seconds,) = race(
+        lambda: run(*command, "-o", scratch / "out", "--overwrite"), repeats=1, warm_ups=0
+    )
+    yield Row(
+        f"uvos segment, a video of {count} frames at 480p",
+        seconds,
+        None,
+        f"{count / seconds:.1f} frames/s",
+    )
+
+
+def start(scratch: Path) -> Iterator[Row]:
+    yield Row("uvos --help", *race(lambda: run(*UVOS, "--help")))
+    masks = ensure_generated(scratch / "generated") / "val/masks"
+    shutil.copytree(masks / "clip100", scratch / "one/clip100")
+    scoring = "eval", "--masks", scratch / "one", "--dataset", "truth", "--data", scratch / "one"
+    yield Row("uvos eval --masks, 12 small frames", *race(lambda: run(*UVOS, *scoring)))
+
+
+def first_step(scratch: Path) -> Iterator[Row]:
+    """From the launch of `train.py` to its first finished step."""
+    ensure_generated(scratch / "generated")
+    settings = [*ON_GENERATED_CLIPS, "steps=2", *["batch_size=1"] * (not on_accelerator())]
+    for name in "motion", "mixed":
+        environment = os.environ | {"UVOS_CACHE": tempfile.mkdtemp(dir=scratch)}
+        environment.pop("JAX_COMPILATION_CACHE_DIR", None)
+        for cache in "cold", "cached":
+            command = [*UVOS, "train", f"--config=configs/{name}.py", f"--data={scratch}"]
+            command += [f"--workdir={scratch / name / cache}", *(f"--config.{s}" for s in settings)]
+            launched = time.perf_counter()
+            with subprocess.Popen(
+                command, cwd=ROOT, env=environment, stdout=subprocess.PIPE
+            ) as job:
+                next(line for line in job.stdout or () if line.startswith(b"step 1/"))
+                seconds = time.perf_counter() - launched
+                job.kill()
+            yield Row(f"{name}: first train step after launch, {cache}", seconds)

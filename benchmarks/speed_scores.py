@@ -1,0 +1,115 @@
+"""The metrics against vos-benchmark and PySODMetrics, on a method's DAVIS 2016 val masks."""
+
+import contextlib
+import io
+import shutil
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+
+import cv2
+import numpy as np
+import py_sod_metrics
+from vos_benchmark.benchmark import benchmark
+from vos_benchmark.evaluator import Evaluator
+
+from benchmarks.timing import Row, race, require_agreement
+from uvos_jax.datasets import open_dataset
+from uvos_jax.media.masks import read_mask
+from uvos_jax.metrics import boundary_accuracy, region_similarity, saliency
+from uvos_jax.scoring import score_masks
+from uvos_jax.threads import usable_cores
+
+Pairs = list[tuple[np.ndarray, np.ndarray]]
+
+
+def _j_and_f(label: str, pairs: Pairs) -> Row:
+    def ours() -> list[float]:
+        return [
+            metric(*pair) for pair in pairs for metric in (region_similarity, boundary_accuracy)
+        ]
+
+    def theirs() -> list[float]:
+        evaluators = [Evaluator() for _ in pairs]
+        for evaluator, pair in zip(evaluators, pairs, strict=True):
+            evaluator.feed_frame(*pair)
+        return [scores[1] / 100 for evaluator in evaluators for scores in evaluator.conclude()]
+
+    note = require_agreement("J and F", ours(), theirs(), 1e-9)
+    seconds = race(ours, theirs, repeats=3, warm_ups=0)
+    return Row(
+        f"J and F in memory, a frame at {label}",
+        seconds[0] / len(pairs),
+        seconds[1] / len(pairs),
+        note,
+    )
+
+
+def _saliency(label: str, pairs: Pairs) -> Row:
+    maps = [(cv2.blur(guess * 255, (15, 15)), truth * 255) for guess, truth in pairs]
+
+    def ours() -> list[tuple[float, ...]]:
+        return [(s, mae, curve.max()) for s, mae, curve in (saliency(*pair) for pair in maps)]
+
+    def theirs() -> list[tuple[float, ...]]:
+        with warnings.catch_warnings(action="ignore"):
+            s, mae, f = py_sod_metrics.Smeasure(), py_sod_metrics.MAE(), py_sod_metrics.Fmeasure()
+        for pair in maps:
+            for metric in s, mae, f:
+                metric.step(*pair)
+        return list(zip(s.sms, mae.maes, map(max, f.changeable_fms), strict=True))
+
+    note = require_agreement("saliency", ours(), theirs(), 1e-6)
+    seconds = race(ours, theirs, repeats=3, warm_ups=0)
+    return Row(
+        f"S, max F and MAE, a frame at {label}",
+        seconds[0] / len(maps),
+        seconds[1] / len(maps),
+        note,
+    )
+
+
+def scores(scratch: Path, masks: Path) -> Iterator[Row]:
+    clips = open_dataset("davis16").clips
+    files = [
+        (masks / c.name / f"{stem}.png", c.masks[stem][0])
+        for c in clips
+        for stem in c.annotated[1::12]
+    ]
+    pairs = [
+        (a.view("u1"), b.view("u1"))
+        for a, b in ([read_mask(f).foreground for f in two] for two in files)
+    ]
+    large = [(cv2.resize(a, (3840, 2160)), cv2.resize(b, (3840, 2160))) for a, b in pairs[::20]]
+    for row in _j_and_f, _saliency:
+        yield from (row("480p", pairs), row("4K", large))
+
+    # vos-benchmark takes each grey level for an object, so both tools get 0/255 copies.
+    for clip in clips:
+        shutil.copytree(clip.masks[clip.annotated[0]][0].parent, scratch / "truth" / clip.name)
+        (scratch / "masks" / clip.name).mkdir(parents=True)
+        for stem in clip.annotated:
+            name = f"{clip.name}/{stem}.png"
+            cv2.imwrite(
+                str(scratch / "masks" / name), read_mask(masks / name).foreground * np.uint8(255)
+            )
+    results = {}
+
+    def ours() -> None:
+        results["ours"] = 100 * score_masks(scratch / "masks").mean["jf"]
+
+    def theirs() -> None:
+        with contextlib.redirect_stdout(io.StringIO()):
+            folders = [str(scratch / "truth")], [str(scratch / "masks")]
+            results["theirs"] = benchmark(*folders, num_processes=usable_cores(), verbose=False)[0][
+                0
+            ]
+
+    seconds = race(ours, theirs, repeats=3, warm_ups=0)
+    note = require_agreement("J&F", results["ours"], results["theirs"], 1e-6)
+    yield Row(
+        "J and F from disk, DAVIS 2016 val",
+        seconds[0],
+        seconds[1],
+        f"{note}; ours adds S, max F, MAE",
+    )
