@@ -41,6 +41,10 @@ from uvos_jax.ops.dispatch import configuration_of
 Check = Callable[[], Callable[[], bool]]
 
 
+def verdict(right: object) -> str:
+    return "ok   " if right else "WRONG"
+
+
 def microseconds(*calls: Callable[[], Any], count: int) -> list[float]:
     runs = (queued(call, jax.block_until_ready, count) for call in calls)
     return [1e6 * seconds / count for seconds in race(*runs, repeats=3)]
@@ -49,16 +53,12 @@ def microseconds(*calls: Callable[[], Any], count: int) -> list[float]:
 def check_kernel(
     kernel: str, size: int, shape: tuple[int, ...], dtype: str, count: int
 ) -> Callable[[], bool]:
-    arrays = draw(shape, dtype)
-    result, *gradients = exact_window_attention(*arrays, size)
-    calls = [
-        functools.partial(function, *inputs)
-        for name in (kernel, "xla")
-        for function, inputs in [
-            (functools.partial(window_attention, size=size, implementation=name), arrays[:2]),
-            (with_gradient(size, name), arrays),
-        ]
-    ]
+    guide, values, cotangent = draw(shape, dtype)
+    result, *gradients = exact_window_attention(guide, values, cotangent, size)
+    calls: list[Callable[[], Any]] = []
+    for name in kernel, "xla":
+        calls.append(functools.partial(window_attention, guide, values, size, name))
+        calls.append(functools.partial(with_gradient(size, name), guide, values, cotangent))
     outputs = jax.tree.leaves([call() for call in calls])
     errors = list(map(relative_error, outputs, [result, result, *gradients] * 2))
 
@@ -66,12 +66,13 @@ def check_kernel(
         forward, both, xla_forward, xla_both = microseconds(*calls, count=count)
         right = all(error < TOLERANCES[dtype] for error in errors)
         print(
-            f"{'ok   ' if right else 'WRONG'} K={size} {shape} {dtype}: error {np.max(errors[:4]):.1e} "
-            f"(XLA {np.max(errors[4:]):.1e}); forward {forward:.0f} us (XLA {xla_forward:.0f}); "
+            f"{verdict(right)} K={size} {shape} {dtype}: "
+            f"error {np.max(errors[:4]):.1e} (XLA {np.max(errors[4:]):.1e}); "
+            f"forward {forward:.0f} us (XLA {xla_forward:.0f}); "
             f"with gradient {both:.0f} us (XLA {xla_both:.0f})"
         )
         if right and kernel == "hopper" and forward < xla_forward and both < xla_both:
-            print(f"      for PROVEN_ON_HOPPER: {configuration_of(arrays[0], arrays[1], size)},")
+            print(f"      for PROVEN_ON_HOPPER: {configuration_of(guide, values, size)},")
         return right
 
     return report
@@ -94,9 +95,7 @@ def check_cudnn_attention() -> Callable[[], bool]:
 
     def report() -> bool:
         right, (cudnn, xla) = error < TOLERANCES["bfloat16"], microseconds(*calls, count=10)
-        print(
-            f"{'ok   ' if right else 'WRONG'} cuDNN attention: error {error:.1e}; {cudnn:.0f} us (XLA {xla:.0f})"
-        )
+        print(f"{verdict(right)} cuDNN: error {error:.1e}; {cudnn:.0f} us (XLA {xla:.0f})")
         return bool(right)
 
     return report
@@ -155,9 +154,8 @@ def main() -> int:
             print(f"FAILED {check}: {error!r}")
         failures += bool(error) or not future.result()()
     shutil.rmtree(data)
-    print(
-        f"{len(checks) - failures} passed, {failures} failed, in {time.perf_counter() - start:.0f} s"
-    )
+    seconds = time.perf_counter() - start
+    print(f"{len(checks) - failures} passed, {failures} failed, in {seconds:.0f} s")
     return int(failures > 0)
 
 

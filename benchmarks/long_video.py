@@ -43,7 +43,7 @@ def main() -> None:
                 *options,
             ]
             start = time.perf_counter()
-            job = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+            job = subprocess.Popen([*map(str, command)], stdout=subprocess.DEVNULL)
             _, job.returncode, usage = os.wait4(job.pid, 0)
             seconds = time.perf_counter() - start
         if job.returncode:

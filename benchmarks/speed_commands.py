@@ -43,10 +43,8 @@ def _segment_folder(scratch: Path, count: int, height: int, width: int, repeats:
         repeats=repeats,
         warm_ups=0,
     )
-    masks = (
-        [cv2.imread(str(path), 0) for path in sorted(folder.iterdir())] for folder in (ours, theirs)
-    )
-    note = require_agreement("segment", *masks, tolerance=0.01)  # type: ignore[misc]
+    masks = [[cv2.imread(str(path), 0) for path in sorted(f.iterdir())] for f in (ours, theirs)]
+    note = require_agreement("segment", masks[0], masks[1], 0.01)
     return Row(f"uvos segment, {count} frames at {height}p", seconds[0], seconds[1], note)
 
 
@@ -73,11 +71,11 @@ def segment(scratch: Path) -> Iterator[Row]:
 
 
 def start(scratch: Path) -> Iterator[Row]:
-    yield Row("uvos --help", *race(lambda: run(*UVOS, "--help")))
+    yield Row("uvos --help", race(lambda: run(*UVOS, "--help"))[0])
     masks = ensure_generated(scratch / "generated") / "val/masks"
     shutil.copytree(masks / "clip100", scratch / "one/clip100")
     scoring = "eval", "--masks", scratch / "one", "--dataset", "truth", "--data", scratch / "one"
-    yield Row("uvos eval --masks, 12 small frames", *race(lambda: run(*UVOS, *scoring)))
+    yield Row("uvos eval --masks, 12 small frames", race(lambda: run(*UVOS, *scoring))[0])
 
 
 def first_step(scratch: Path) -> Iterator[Row]:

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 from tests.helpers import assert_trees_close, load, save, tiny_arguments, tiny_config
 from uvos_jax import InputError
@@ -247,6 +248,14 @@ def test_a_faint_soft_map_is_not_taken_for_object_ids(tmp_path):
     assert not read_mask(tmp_path / "0.png").foreground.any()
 
 
+@pytest.mark.parametrize("palette", [[128, 0, 0, 0, 0, 0], [255, 255, 255, 0, 0, 0]])
+def test_a_reordered_palette_keeps_black_as_background(tmp_path, palette):
+    image = Image.fromarray(np.uint8([[0, 1, 1]]))
+    image.putpalette(palette)
+    image.save(tmp_path / "0.png")
+    assert read_mask(tmp_path / "0.png").foreground.tolist() == [[True, False, False]]
+
+
 @pytest.mark.parametrize("inner", ["", "a clip/"])
 def test_ones_own_folders_pair_by_name(tmp_path, inner):
     for name in "1", "2", "10":
@@ -257,6 +266,15 @@ def test_ones_own_folders_pair_by_name(tmp_path, inner):
     save(tmp_path / f"masks/{inner}02.png", np.zeros((4, 4), np.uint8))
     with pytest.raises(InputError, match=r"02\.png: no frame of this name"):
         open_dataset("folders", tmp_path)
+
+
+@pytest.mark.parametrize("share", [0, 0.9])
+def test_a_truncated_fbms_definition_is_refused(ordinary, tmp_path, share):
+    root = shutil.copytree(ordinary[0] / "layouts/FBMS", tmp_path / "FBMS")
+    file = root / "Testset/kite01/GroundTruth/kite01Def.dat"
+    file.write_text(file.read_text()[: int(share * file.stat().st_size)])
+    with pytest.raises(InputError, match=r"kite01Def\.dat: the list of labels is truncated"):
+        open_dataset("fbms", root)
 
 
 def test_the_real_fbms_sequence_scores_one_against_its_own_truth(real, uvos, tmp_path):

@@ -185,6 +185,8 @@ def test_several_inputs_get_a_result_each(uvos, tiny, clip, ordinary, tmp_path):
     )
     lengths = {path.name: len(list(open_footage(path))) for path in (tmp_path / "out").iterdir()}
     assert lengths == {"clip.mp4": 8, "unpadded.mp4": 11}
+    one = ["segment", clip, "--weights", tiny, "-o", tmp_path / "out", "--overwrite"]
+    assert "no result of uvos for" in uvos(*one, fails=True)  # the others' results stay
     assert "another result" in uvos("segment", clip, clip, "-o", tmp_path / "twice", fails=True)
 
 

@@ -1,5 +1,6 @@
 """Where derived files are kept, and how a file appears whole or not at all."""
 
+import errno
 import os
 import shutil
 import tempfile
@@ -38,5 +39,9 @@ def staged(target: Path) -> Iterator[Path]:
                     entry.rename(destination / entry.name)
         else:
             draft.replace(target)
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):  # name the result, not its draft
+            raise OSError(error.errno, os.strerror(error.errno), str(target)) from error
+        raise
     finally:
         shutil.rmtree(scratch)

@@ -64,8 +64,8 @@ def fbms(root: Path, split: str) -> Iterator[Clip]:
         try:
             text = "\n".join(read_lines(definition))
         except InputError as error:
-            text = ""
-            clip.problems.append(str(error))
+            yield replace(clip, problems=[*clip.problems, str(error)])
+            continue
         masks: dict[str, tuple[Path, ...]] = {}
         for label, frame in re.findall(
             r"(?i)^File name:\n(.+)\nInput file name:\n(.+)", text, re.M
@@ -79,7 +79,7 @@ def fbms(root: Path, split: str) -> Iterator[Clip]:
                 lost = frame if path.exists() else label
                 clip.problems.append(f"{definition}: {lost} does not exist")
         stated = re.search(r"(?i)labeled frames for this shot:\n(\d+)", text)
-        if text and (not stated or int(stated[1]) != len(masks)):
+        if not stated or int(stated[1]) != len(masks):
             clip.problems.append(f"{definition}: the list of labels is truncated or damaged")
         reader = functools.partial(read_fbms_label, cut=_FBMS_CUTS.get(home.name, 0.1))
         yield replace(clip, masks=masks, read_mask=reader)

@@ -93,7 +93,7 @@ def evaluate(
     folders = [Path(folder) if folder else None for folder in (masks, soft_maps)]
     if any(folders) and jax.process_count() > 1:
         raise InputError("masks and soft maps can be written only by a job of one process")
-    claim_outputs([folder for folder in folders if folder], [], overwrite)
+    claim_outputs([folder for folder in folders if folder], [], overwrite, depth=2)
     segmenter = segmenter if isinstance(segmenter, Segmenter) else load(segmenter)
     segmenter = replace(segmenter, devices=jax.local_devices())
     with ExitStack() as stack:

@@ -32,9 +32,7 @@ def read_mask(file: File) -> Mask:
     if image.mode == "P":
         colours = np.reshape(image.getpalette() or [], (-1, 3))
         if np.ptp(colours, axis=1).any():  # a palette of greys is only a way to store grey
-            ids = np.asarray(image)
-            void = ids == VOID_ID
-            return hard_mask((ids > 0) & ~void, void if void.any() else None)
+            return _of_ids(np.asarray(image), colours)
 
     grey = _grey(image)
     peak = grey.max()
@@ -42,6 +40,15 @@ def read_mask(file: File) -> Mask:
     if 0 < peak <= MAX_GREY_ID and (not isinstance(file, Path) or _holds_ids(file.parent)):
         return hard_mask(grey > 0)
     return Mask((grey >> 8 if peak > 255 else grey).astype(np.uint8, copy=False))
+
+
+def _of_ids(ids: np.ndarray, colours: np.ndarray) -> Mask:
+    """The background is id 0, unless an optimiser has reordered the palette and moved black."""
+    blacks = np.flatnonzero(~colours.any(1))
+    moved = np.intersect1d(blacks, ids) if colours[0].any() else []
+    background = int(moved[0]) if len(moved) else 0
+    void = (ids == VOID_ID) & (background != VOID_ID)
+    return hard_mask((ids != background) & ~void, void if void.any() else None)
 
 
 def _grey(image: Image.Image) -> np.ndarray:

@@ -11,8 +11,13 @@ VIDEO_SUFFIXES = (".mkv", ".mov", ".mp4", ".webm")
 _SYSTEM_FILES = ("Thumbs.db", "desktop.ini")
 
 
-def claim_outputs(outputs: Sequence[Path], inputs: Sequence[Path], overwrite: bool) -> None:
-    """Refuse outputs that clash with an input, with each other or with files already there."""
+def claim_outputs(
+    outputs: Sequence[Path], inputs: Sequence[Path], overwrite: bool, depth: int = 1
+) -> None:
+    """Refuse outputs that clash with an input, with each other or with files already there.
+
+    A result that is a folder has its PNGs at most `depth` folders down.
+    """
     taken = {path.resolve(): f"the input {path}" for path in inputs}
     for output in outputs:
         resolved = output.resolve()
@@ -26,8 +31,10 @@ def claim_outputs(outputs: Sequence[Path], inputs: Sequence[Path], overwrite: bo
                 f"{output}: it is a {'folder' if output.is_dir() else 'file'}; choose another name"
             )
         if output.is_file() or visible_entries(output):
-            if foreign := _foreign_file(output):
-                raise InputError(f"{foreign}: this is no result of uvos; choose another output")
+            if foreign := _foreign_file(output, depth):
+                raise InputError(
+                    f"{foreign}: this is no result of uvos for {output}; choose another output"
+                )
             if not overwrite:
                 raise InputError(f"{output}: an earlier result is there; --overwrite replaces it")
 
@@ -36,10 +43,13 @@ def is_video_path(path: Path) -> bool:
     return path.suffix.lower() in VIDEO_SUFFIXES
 
 
-def _foreign_file(path: Path) -> Path | None:
-    """The first file at or under `path` that does not carry our signature."""
+def _foreign_file(path: Path, depth: int) -> Path | None:
+    """The first thing at or under `path` that is not part of one signed result."""
     if path.is_dir():
-        return next(filter(None, map(_foreign_file, visible_entries(path))), None)
+        inside = (
+            e if is_video_path(e) else _foreign_file(e, depth - 1) for e in visible_entries(path)
+        )
+        return next(filter(None, inside), None) if depth else path
     try:
         if is_video_path(path):
             from uvos_jax.media.video import open_container

@@ -1,6 +1,6 @@
 """Carrying a video's sound over to a new file."""
 
-from collections.abc import Iterator
+from collections.abc import Generator
 from fractions import Fraction
 from typing import Any
 
@@ -29,7 +29,7 @@ _COPIED = {
 _COPIED["matroska"] = tuple({codec for codecs in _COPIED.values() for codec in codecs})
 
 
-def copy_sound(video: Video, output: OutputContainer) -> Iterator[Fraction]:
+def copy_sound(video: Video, output: OutputContainer) -> Generator[Fraction, None, None]:
     """Write the sound between the video's start and end, yielding the time reached as it goes.
 
     The first step only adds the tracks to `output`, as they must all exist before any packet.

@@ -1,7 +1,7 @@
 """Reading video as a player shows it, and refusing a file that is cut short."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from fractions import Fraction
 from pathlib import Path
@@ -45,6 +45,8 @@ def open_container(path: Path) -> Iterator[InputContainer]:
         with container:
             yield container
     except av.FFmpegError as error:
+        if isinstance(error, OSError):  # the disk's fault, and perhaps the output's
+            raise
         raise InputError(f"{path}: the file is truncated or damaged ({error.strerror})") from None
 
 
@@ -66,32 +68,39 @@ class Video:
             self.length = round(span * (stream.average_rate or self.rate)) if span > 0 else None
 
     def __iter__(self) -> Iterator[Frame]:
-        count, reformatter, size = 0, VideoReformatter(), None
+        count, to_picture = 0, None
         with open_container(self.path) as container:
             stream = self._picture_stream(container)
             for frame, time, duration in self._timed_frames(container, stream):
                 if self.end is not None and time >= self.end:
                     break
-                if time < self.start:
-                    continue
-                # As in a player, a stream that changes its size is scaled to its first.
-                size = size or (
-                    round(frame.width * (stream.sample_aspect_ratio or 1)),
-                    frame.height,
-                )
-                check_size(self.path, size[1], size[0])
-                rgb = reformatter.reformat(frame, *size, "rgb24", interpolation=_ACCURATE)
-                yield Frame(
-                    f"{count:05d}", _upright(rgb.to_ndarray(), frame), time - self.start, duration
-                )
-                count += 1
+                if time >= self.start:
+                    to_picture = to_picture or self._display(stream, frame)
+                    yield Frame(f"{count:05d}", to_picture(frame), time - self.start, duration)
+                    count += 1
         if not count:
-            cause = (
-                "no frame lies between the start and the end"
-                if self.start or self.end
-                else "no frame can be decoded"
-            )
-            raise InputError(f"{self.path}: {cause}")
+            cause = "lies between the start and the end" if self.start or self.end else "decodes"
+            raise InputError(f"{self.path}: no frame {cause}")
+
+    def _display(
+        self, stream: av.VideoStream, first: av.VideoFrame
+    ) -> Callable[[av.VideoFrame], np.ndarray]:
+        """Gives square pixels, quarter turns and a front camera's mirroring, at `first`'s size."""
+        width, height = round(first.width * (stream.sample_aspect_ratio or 1)), first.height
+        check_size(self.path, height, width)
+        matrix, reformatter = first.side_data.get("DISPLAYMATRIX"), VideoReformatter()
+        a, b, _, c, d = (
+            np.frombuffer(bytes(matrix), np.int32)[:5].tolist() if matrix else (1, 0, 0, 0, 1)
+        )
+        turned = abs(b) > abs(a)
+        down, across = (-1 if entry < 0 else 1 for entry in ((b, c) if turned else (d, a)))
+
+        def to_picture(frame: av.VideoFrame) -> np.ndarray:
+            rgb = reformatter.reformat(frame, width, height, "rgb24", interpolation=_ACCURATE)
+            pixels = rgb.to_ndarray().swapaxes(0, 1) if turned else rgb.to_ndarray()
+            return np.ascontiguousarray(pixels[::down, ::across])
+
+        return to_picture
 
     def _picture_stream(self, container: InputContainer) -> av.VideoStream:
         streams = [
@@ -127,10 +136,8 @@ class Video:
                 time = Fraction(0) if ticks is None else _seconds(stream, ticks) - self.origin
                 if previous is not None and time <= previous:
                     time = previous + duration
-                previous, duration = (
-                    max(time, Fraction(0)),
-                    _seconds(stream, frame.duration) or 1 / self.rate,
-                )
+                previous = max(time, Fraction(0))
+                duration = _seconds(stream, frame.duration) or 1 / self.rate
                 yield frame, previous, duration
 
 
@@ -141,13 +148,3 @@ def _damaged(path: Path) -> InputError:
 def _seconds(stream: av.stream.Stream, ticks: int | None) -> Fraction:
     base = stream.time_base
     return Fraction((ticks or 0) * base.numerator, base.denominator) if base else Fraction(0)
-
-
-def _upright(pixels: np.ndarray, frame: av.VideoFrame) -> np.ndarray:
-    """Apply the display matrix: quarter turns, and the mirroring of front cameras."""
-    if matrix := frame.side_data.get("DISPLAYMATRIX"):
-        a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
-        if abs(b) > abs(a):
-            pixels, a, d = pixels.swapaxes(0, 1), c, b
-        pixels = pixels[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1]
-    return np.ascontiguousarray(pixels)
