@@ -7,7 +7,7 @@ BIN = $(VENV)/bin
 JAX ?= jax
 TESTS ?=
 
-.PHONY: demo test lint test-oracles
+.PHONY: demo test lint test-wheel test-oracles
 
 demo: $(VENV)/.installed
 	$(BIN)/python train.py --config configs/demo.py --workdir runs/demo --data runs/demo-data
@@ -16,13 +16,19 @@ demo: $(VENV)/.installed
 		--mode overlay --fps 6 -o runs/demo/overlay.mp4 --overwrite
 
 test: $(VENV)/.dev
-	$(BIN)/pytest -n 2 --dist worksteal $(TESTS)
+	$(BIN)/pytest -n 2 --dist loadfile $(TESTS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The wheel's own files segment a picture, away from the checkout.
+test-wheel: $(VENV)/.installed
+	rm -rf build/wheel
+	$(BIN)/pip install --quiet --no-deps --target build/wheel .
+	cd build/wheel && $(abspath $(BIN))/python -m uvos_jax segment ../../docs/example.jpg -o masks
 
 # Compares with PyTorch, timm, transformers and others: downloads of several GB.
 test-oracles: $(VENV)/.oracles
