@@ -84,10 +84,11 @@ def test_a_cut_changes_neither_shot(shipped):
     np.testing.assert_array_equal(masks_of(shipped, [*FRAMES[:2], *other]), apart)
 
 
-def test_sensor_noise_in_a_static_scene_does_not_flicker(shipped):
+def test_sensor_noise_in_a_static_scene_is_not_taken_for_motion(tiny):
     noisy = (FRAMES[0] + np.random.default_rng(0).normal(0, 2, FRAMES.shape)).clip(0, 255)
-    masks = masks_of(shipped, noisy.astype(np.uint8))
-    assert max((a != b).mean() for a, b in itertools.pairwise(masks)) < 0.01
+    segmenter, frames = uvos_jax.load(tiny), noisy.astype(np.uint8)
+    alone = [next(uvos_jax.segment(segmenter, [frame], soft=True)) for frame in frames]
+    np.testing.assert_array_equal(list(uvos_jax.segment(segmenter, frames, soft=True)), alone)
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (2, 900), (700, 3)])

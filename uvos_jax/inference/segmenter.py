@@ -13,7 +13,7 @@ from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 from uvos_jax.cues.batches import compute_type, default_batch_size, stack_padded
 from uvos_jax.cues.depth import Midas
 from uvos_jax.cues.flow import Dis, FlowEstimator
-from uvos_jax.cues.pairing import is_cut, with_partners
+from uvos_jax.cues.pairing import has_no_flow, with_partners
 from uvos_jax.cues.resample import Size, resize_depth, resize_flow, resize_picture
 from uvos_jax.errors import InputError
 from uvos_jax.inference.preprocessing import network_inputs
@@ -110,7 +110,7 @@ class Segmenter:
     ) -> Iterator[Result]:
         """Segment `frames`, or those whose names are `wanted`. Cues not read are estimated."""
         pairs = with_partners(
-            map_ahead(self._shrink, frames), lambda a, b: is_cut(a.picture, b.picture)
+            map_ahead(self._shrink, frames), lambda a, b: has_no_flow(a.picture, b.picture)
         )
         pairs = (pair for pair in pairs if wanted is None or pair[0].frame.name in wanted)
         jobs = self._with_flow(pairs, read_flow)
