@@ -232,6 +232,7 @@ def test_without_data_the_message_says_what_to_get_and_where_to_put_it(uvos, tmp
         ("size=100,100", "multiples of 32"),
         ("steps=0", "above 0"),
         ("flow=raft", "raft_weights"),
+        ("model.implementation=hopper", "must be None or one of"),
         ("datasets=davis", "unknown data set"),
     ],
 )

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import jax
 from ml_collections import ConfigDict, FieldReference
 
 from uvos_jax import ops
@@ -77,8 +78,8 @@ def load_config(path: str | Path, overrides: Iterable[str] = ()) -> ConfigDict:
 
     `configs/paper/x.py:name` calls `get_config("name")`.
     """
-    file, variant = str(path).removesuffix(":").partition(".py:")[::2]
-    file += ".py" if variant else ""
+    stem, has_variant, variant = str(path).partition(".py:")
+    file = f"{stem}.py" if has_variant else stem
     if not Path(file).is_file():
         raise InputError(f"{file}: no such config file")
     try:
@@ -122,6 +123,8 @@ def check_config(config: ConfigDict) -> None:
         if not (config[key] or 0) > 0 and (key in required or config[key] is not None):
             raise InputError(f"config.{key} must be above 0, not {config[key]}")
     implementations = ops.IMPLEMENTATIONS if "window" in config.model else attention.IMPLEMENTATIONS
+    implementation = config.model.get("implementation")
+    platform = {"hopper": "gpu", "cudnn": "gpu", "tpu": "tpu"}.get(implementation)
     rules = {
         "config.stages must be a tuple of Stage, set in the config file": (
             config.stages and all(isinstance(stage, Stage) for stage in config.stages)
@@ -131,7 +134,10 @@ def check_config(config: ConfigDict) -> None:
         "config.average is a memory below 1, such as 0.999": 0 <= (config.average or 0) < 1,
         "config.keep_best needs config.validation": config.validation or not config.keep_best,
         f"config.model.implementation must be None or one of {implementations}": (
-            config.model.get("implementation") in (None, *implementations)
+            implementation in (None, *implementations)
+        ),
+        f"the implementation {implementation} needs a {platform}": (
+            not platform or platform == jax.default_backend()
         ),
         "config.model.window must be odd": config.model.get("window", 1) % 2 == 1,
     }
