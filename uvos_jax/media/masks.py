@@ -45,8 +45,8 @@ def read_mask(file: File) -> Mask:
 def _of_ids(ids: np.ndarray, colours: np.ndarray) -> Mask:
     """The background is id 0, unless an optimiser has reordered the palette and moved black."""
     blacks = np.flatnonzero(~colours.any(1))
-    moved = np.intersect1d(blacks, ids) if colours[0].any() else []
-    background = int(moved[0]) if len(moved) else 0
+    moved = np.intersect1d(blacks, ids) if colours[0].any() else blacks
+    background = int(moved[0]) if moved.size else 0
     void = (ids == VOID_ID) & (background != VOID_ID)
     return hard_mask((ids != background) & ~void, void if void.any() else None)
 
