@@ -38,16 +38,17 @@ def gradients(step, batch, variables):
 
 @pytest.mark.parametrize("name", NETWORKS)
 def test_four_devices_give_the_step_of_one_without_gathering(data, name):
+    """In float64: in float32, another order of summing can tip a ReLU's input over zero."""
     (four, batch), (one, _) = prepared(data, name), prepared(data, name, devices=1)
-    variables = random_variables(four.network)
-    (sharded, program), (whole, _) = (
-        gradients(four, batch, variables),
-        gradients(one, batch, variables),
-    )
+    variables = jax.tree.map(np.float64, random_variables(four.network))
+    four.dtype = one.dtype = np.dtype("float64")
+    with jax.enable_x64():
+        sharded, program = gradients(four, batch, variables)
+        whole, _ = gradients(one, batch, variables)
     assert "all-reduce" in program
     assert not re.search("all-gather|all-to-all|collective-permute", program)
     assert max(np.abs(leaf).max() for leaf in jax.tree.leaves(whole[1])) > 0.1
-    assert_trees_close(sharded, whole, 1e-5)
+    assert_trees_close(sharded, whole, 1e-7)
 
 
 def test_accumulating_averages_its_parts(data):
