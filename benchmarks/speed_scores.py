@@ -4,7 +4,7 @@ import contextlib
 import io
 import shutil
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import cv2
@@ -23,6 +23,18 @@ from uvos_jax.threads import usable_cores
 Pairs = list[tuple[np.ndarray, np.ndarray]]
 
 
+def _per_frame(
+    work: str,
+    ours: Callable[[], object],
+    theirs: Callable[[], object],
+    frames: int,
+    tolerance: float,
+) -> Row:
+    note = require_agreement(work, ours(), theirs(), tolerance)
+    seconds = race(ours, theirs, repeats=3, warm_ups=0)
+    return Row(work, seconds[0] / frames, seconds[1] / frames, note)
+
+
 def _j_and_f(label: str, pairs: Pairs) -> Row:
     def ours() -> list[float]:
         return [
@@ -35,14 +47,7 @@ def _j_and_f(label: str, pairs: Pairs) -> Row:
             evaluator.feed_frame(*pair)
         return [scores[1] / 100 for evaluator in evaluators for scores in evaluator.conclude()]
 
-    note = require_agreement("J and F", ours(), theirs(), 1e-9)
-    seconds = race(ours, theirs, repeats=3, warm_ups=0)
-    return Row(
-        f"J and F in memory, a frame at {label}",
-        seconds[0] / len(pairs),
-        seconds[1] / len(pairs),
-        note,
-    )
+    return _per_frame(f"J and F in memory, a frame at {label}", ours, theirs, len(pairs), 1e-9)
 
 
 def _saliency(label: str, pairs: Pairs) -> Row:
@@ -59,14 +64,7 @@ def _saliency(label: str, pairs: Pairs) -> Row:
                 metric.step(*pair)
         return list(zip(s.sms, mae.maes, map(max, f.changeable_fms), strict=True))
 
-    note = require_agreement("saliency", ours(), theirs(), 1e-6)
-    seconds = race(ours, theirs, repeats=3, warm_ups=0)
-    return Row(
-        f"S, max F and MAE, a frame at {label}",
-        seconds[0] / len(maps),
-        seconds[1] / len(maps),
-        note,
-    )
+    return _per_frame(f"S, max F and MAE, a frame at {label}", ours, theirs, len(maps), 1e-6)
 
 
 def scores(scratch: Path, masks: Path) -> Iterator[Row]:
