@@ -10,17 +10,22 @@ from pathlib import Path
 import cv2
 import numpy as np
 import py_sod_metrics
+from PIL import Image
 from vos_benchmark.benchmark import benchmark
 from vos_benchmark.evaluator import Evaluator
 
 from benchmarks.timing import Row, race, require_agreement
 from uvos_jax.datasets import open_dataset
-from uvos_jax.media.masks import read_mask
-from uvos_jax.metrics import boundary_accuracy, region_similarity, saliency
+from uvos_jax.media.masks import hard_mask, read_mask
+from uvos_jax.metrics import j_and_f, saliency
 from uvos_jax.scoring import score_masks
 from uvos_jax.threads import usable_cores
 
 Pairs = list[tuple[np.ndarray, np.ndarray]]
+_WRITERS: dict[str, Callable[[Path, np.ndarray], object]] = {  # they choose different PNG filters
+    "OpenCV": lambda path, pixels: cv2.imwrite(str(path), pixels),
+    "Pillow": lambda path, pixels: Image.fromarray(pixels).save(path),
+}
 
 
 def _per_frame(
@@ -37,9 +42,7 @@ def _per_frame(
 
 def _j_and_f(label: str, pairs: Pairs) -> Row:
     def ours() -> list[float]:
-        return [
-            metric(*pair) for pair in pairs for metric in (region_similarity, boundary_accuracy)
-        ]
+        return [score for pair in pairs for score in j_and_f(*pair)]
 
     def theirs() -> list[float]:
         evaluators = [Evaluator() for _ in pairs]
@@ -82,32 +85,33 @@ def scores(scratch: Path, masks: Path) -> Iterator[Row]:
     for row in _j_and_f, _saliency:
         yield from (row("480p", pairs), row("4K", large))
 
-    # vos-benchmark takes each grey level for an object, so both tools get 0/255 copies.
     for clip in clips:
         shutil.copytree(clip.masks[clip.annotated[0]][0].parent, scratch / "truth" / clip.name)
-        (scratch / "masks" / clip.name).mkdir(parents=True)
-        for stem in clip.annotated:
-            name = f"{clip.name}/{stem}.png"
-            cv2.imwrite(
-                str(scratch / "masks" / name), read_mask(masks / name).foreground * np.uint8(255)
-            )
+    # vos-benchmark takes each grey level for an object, so both tools get 0/255 copies.
+    for library, write in _WRITERS.items():
+        for clip in clips:
+            (scratch / library / clip.name).mkdir(parents=True)
+            for name in (f"{clip.name}/{stem}.png" for stem in clip.annotated):
+                write(
+                    scratch / library / name, hard_mask(read_mask(masks / name).foreground).levels
+                )
+        yield _from_disk(scratch / library, scratch / "truth")
+
+
+def _from_disk(masks: Path, truth: Path) -> Row:
     results = {}
 
     def ours() -> None:
-        results["ours"] = 100 * score_masks(scratch / "masks").mean["jf"]
+        results["ours"] = 100 * score_masks(masks).mean["jf"]
 
     def theirs() -> None:
         with contextlib.redirect_stdout(io.StringIO()):
-            folders = [str(scratch / "truth")], [str(scratch / "masks")]
-            results["theirs"] = benchmark(*folders, num_processes=usable_cores(), verbose=False)[0][
-                0
-            ]
+            jf, *_ = benchmark(
+                [str(truth)], [str(masks)], num_processes=usable_cores(), verbose=False
+            )
+        results["theirs"] = jf[0]
 
     seconds = race(ours, theirs, repeats=3, warm_ups=0)
     note = require_agreement("J&F", results["ours"], results["theirs"], 1e-6)
-    yield Row(
-        "J and F from disk, DAVIS 2016 val",
-        seconds[0],
-        seconds[1],
-        f"{note}; ours adds S, max F, MAE",
-    )
+    work = f"J and F of val from disk, as {masks.name} saves masks"
+    return Row(work, seconds[0], seconds[1], f"{note}; ours adds S, max F, MAE")

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from uvos_jax.metrics import boundary_accuracy, decay, recall, region_similarity, saliency
+from uvos_jax.metrics import boundary_accuracy, decay, j_and_f, recall, region_similarity, saliency
 from uvos_jax.scoring import score_masks
 
 
@@ -44,6 +44,15 @@ def test_j_and_f_are_symmetric_and_one_for_a_match(masks):
     for metric in region_similarity, boundary_accuracy:
         assert metric(*masks) == pytest.approx(metric(*masks[::-1]))
         assert metric(masks[0] * np.uint8(255), masks[0]) == 1
+
+
+@pytest.mark.parametrize("shape", [(480, 854), (40, 8000)])
+def test_j_and_f_together_hold_at_wide_tolerances(shape):
+    rng = np.random.default_rng(0)
+    masks = rng.random((2, *shape)) < 8e-4
+    masks[:, ::7, 0] = masks[0, ::9, -1] = True
+    expected = region_similarity(*masks), plain_boundary_accuracy(*masks)
+    assert j_and_f(*masks) == pytest.approx(expected, abs=1e-12)
 
 
 def test_region_similarity_leaves_void_out():

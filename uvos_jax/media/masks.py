@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image
 
 from uvos_jax.media.pictures import File, decode, list_pictures
+from uvos_jax.media.sparse_png import read_grey_png
 
 VOID_ID = 255
 MAX_GREY_ID = 31  # a folder of grey masks with nothing brighter holds object ids, not soft maps
@@ -28,13 +29,14 @@ def hard_mask(foreground: np.ndarray, void: np.ndarray | None = None) -> Mask:
 
 def read_mask(file: File) -> Mask:
     """Read a mask or a soft map, with all objects merged."""
-    image = decode(file)
-    if image.mode == "P":
-        colours = np.reshape(image.getpalette() or [], (-1, 3))
-        if np.ptp(colours, axis=1).any():  # a palette of greys is only a way to store grey
-            return _of_ids(np.asarray(image), colours)
+    if (grey := read_grey_png(file)) is None:
+        image = decode(file)
+        if image.mode == "P":
+            colours = np.reshape(image.getpalette() or [], (-1, 3))
+            if np.ptp(colours, axis=1).any():  # a palette of greys is only a way to store grey
+                return _of_ids(np.asarray(image), colours)
+        grey = _grey(image)
 
-    grey = _grey(image)
     peak = grey.max()
     # One faint map could be either, so its neighbours decide.
     if 0 < peak <= MAX_GREY_ID and (not isinstance(file, Path) or _holds_ids(file.parent)):

@@ -37,7 +37,10 @@ def region_similarity(
     prediction: ArrayLike, truth: ArrayLike, void: ArrayLike | None = None
 ) -> float:
     """J: intersection over union of the nonzero pixels outside `void`. Two empty masks score 1."""
-    first, second = _packed(prediction, truth, void)
+    return _overlap(*_packed(prediction, truth, void))
+
+
+def _overlap(first: np.ndarray, second: np.ndarray) -> float:
     union = _count(first | second)
     return _count(first & second) / union if union else 1.0
 
@@ -46,7 +49,18 @@ def boundary_accuracy(
     prediction: ArrayLike, truth: ArrayLike, void: ArrayLike | None = None
 ) -> float:
     """F: the harmonic mean of the shares of each boundary that lie near the other."""
-    words, (height, width) = _packed(prediction, truth, void), np.shape(truth)
+    return _boundary_match(_packed(prediction, truth, void), *np.shape(truth))
+
+
+def j_and_f(
+    prediction: ArrayLike, truth: ArrayLike, void: ArrayLike | None = None
+) -> tuple[float, float]:
+    """Both, for less than their separate cost."""
+    words = _packed(prediction, truth, void)
+    return _overlap(*words), _boundary_match(words, *np.shape(truth))
+
+
+def _boundary_match(words: np.ndarray, height: int, width: int) -> float:
     either = words[0] | words[1]
     if not either.any():
         return 1.0
@@ -91,10 +105,11 @@ def _dilate(edges: np.ndarray, radius: int) -> np.ndarray:
     wide, word = padded.ravel(), height + radius
     result, reach = np.zeros_like(wide), 0
     for row in range(radius, -1, -1):
-        while (reach + 1) ** 2 + row**2 <= radius**2:
-            narrow, wide, reach = wide, wide | wide << 1 | wide >> 1, reach + 1
-            wide[word:] |= narrow[:-word] >> 63
-            wide[:-word] |= narrow[word:] << 63
+        while gap := math.isqrt(radius**2 - row**2) - reach:
+            step = min(gap, reach + 1, 63)  # no further, or the picture's edge would leave holes
+            narrow, wide, reach = wide, wide | wide << step | wide >> step, reach + step
+            wide[word:] |= narrow[:-word] >> 64 - step
+            wide[:-word] |= narrow[word:] << 64 - step
         result[row:] |= wide[: wide.size - row]
         result[: wide.size - row] |= wide[row:]
     return result.reshape(padded.shape)[:, :count, :height]

@@ -49,7 +49,7 @@ class Protocol:
 class Prediction(NamedTuple):
     clip: Clip
     stem: str
-    soft_map: Callable[[tuple[int, ...]], Mask]  # given the truth's shape; runs in a worker thread
+    soft_map: Callable[[tuple[int, ...]], Mask]  # given the truth's shape; runs in a worker
 
 
 class _FrameScore(NamedTuple):
@@ -68,11 +68,7 @@ def _score_frame(prediction: Prediction) -> _FrameScore:
             f"and {prediction.clip.masks[prediction.stem][0]} is {sizes[1]}"
         )
     masks = guess.foreground, truth.foreground, truth.void
-    return _FrameScore(
-        metrics.region_similarity(*masks),
-        metrics.boundary_accuracy(*masks),
-        metrics.saliency(guess.levels, masks[1]),
-    )
+    return _FrameScore(*metrics.j_and_f(*masks), metrics.saliency(guess.levels, masks[1]))
 
 
 class ClipScore(NamedTuple):
@@ -82,12 +78,15 @@ class ClipScore(NamedTuple):
 
 
 def score_clips(
-    protocol: Protocol, clips: Sequence[Clip], predictions: Iterable[Prediction]
+    protocol: Protocol,
+    clips: Sequence[Clip],
+    predictions: Iterable[Prediction],
+    mapper: Callable[..., Iterator[_FrameScore]] = map_ahead,
 ) -> dict[str, ClipScore]:
     """Score `predictions`, which hold the scored frames of `clips`, in order."""
     protocol.check()
     total = sum(len(protocol.scored(clip)) for clip in clips)
-    scores = track(map_ahead(_score_frame, predictions), "Scoring", total, "frames")
+    scores = track(mapper(_score_frame, predictions), "Scoring", total, "frames")
     by_name = {clip.name: _score_clip(protocol, clip, scores) for clip in clips}
     if next(scores, None):
         raise ValueError("there are more predictions than scored frames")
