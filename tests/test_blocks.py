@@ -1,5 +1,8 @@
 """Each block against its paper's equations, written out in NumPy."""
 
+import functools
+
+import flax.linen
 import jax
 import numpy as np
 import pytest
@@ -7,7 +10,9 @@ import pytest
 from benchmarks.window_attention_oracle import exact_window_attention
 from tests.helpers import assert_trees_close, random_variables
 from uvos_jax import nn
-from uvos_jax.nn.convolution import convolve
+from uvos_jax.nn.convolution import ConvNorm
+from uvos_jax.nn.convolve import convolve
+from uvos_jax.nn.covariance import mean_and_covariance
 from uvos_jax.nn.resize import resize
 
 
@@ -147,18 +152,76 @@ def test_resize_is_bilinear_between_pixel_centres(size):
     np.testing.assert_allclose(resize(MAPS[1], size), upsample(MAPS[1], size), atol=1e-6)
 
 
+def with_gradients(function, *inputs):
+    loss = jax.value_and_grad(lambda *a: jax.numpy.sin(function(*a)).sum(), range(len(inputs)))
+    return jax.jit(loss)(*inputs)
+
+
+def xla_convolve(x, kernel, stride=1):
+    margins, layout = [(len(kernel) // 2,) * 2] * 2, ("NHWC", "HWIO", "NHWC")
+    groups = x.shape[-1] // kernel.shape[2]
+    return jax.lax.conv_general_dilated(
+        x, kernel, (stride,) * 2, margins, None, None, layout, groups
+    )
+
+
 @pytest.mark.parametrize(
-    ("stride", "shape"), [(1, (2, 5, 6, 4)), (2, (2, 6, 8, 4)), (2, (1, 7, 5, 4))]
+    ("shape", "kernel", "stride"),
+    [
+        ((2, 5, 6, 4), (3, 3, 1, 4), 1),
+        ((2, 6, 8, 4), (3, 3, 1, 4), 2),
+        ((1, 7, 5, 4), (3, 3, 1, 4), 2),
+        ((1, 7, 8, 2), (5, 5, 1, 2), 3),
+        ((2, 5, 6, 6), (3, 3, 6, 2), 1),
+        ((2, 5, 6, 2), (3, 3, 2, 6), 1),
+        ((2, 7, 6, 6), (3, 3, 6, 2), 2),
+    ],
 )
-def test_depthwise_convolution_and_its_gradients_match_xlas(stride, shape):
-    def xla(x, kernel):
-        layout = ("NHWC", "HWIO", "NHWC")
-        return jax.lax.conv_general_dilated(
-            x, kernel, (stride,) * 2, [(1, 1)] * 2, None, None, layout, 4
+def test_every_form_of_convolution_has_xlas_result_and_gradients(shape, kernel, stride):
+    inputs = normal(*shape), normal(*kernel) / 3
+    ours, xlas = (
+        with_gradients(functools.partial(f, stride=stride), *inputs)
+        for f in (convolve, xla_convolve)
+    )
+    assert_trees_close(ours, xlas, 2e-5)
+
+
+@pytest.mark.parametrize("platform", ["cpu", "gpu"])
+@pytest.mark.parametrize(("size", "features"), [(3, 2), (1, 2), (1, 24)])
+def test_conv_norm_is_flaxs_batch_norm_of_the_joined_maps(monkeypatch, platform, size, features):
+    monkeypatch.setattr(jax, "default_backend", lambda: platform)
+    layer, maps = ConvNorm(features, size), [MAPS[0] + 2, MAPS[1]]
+    variables, maps = jax.tree.map(np.float64, (random_variables(layer, maps, train=False), maps))
+
+    def ours(params, maps, train):
+        return layer.apply(variables | {"params": params}, maps, train, mutable="batch_stats")
+
+    def flaxs(params, maps, train):
+        y = xla_convolve(
+            jax.numpy.concatenate([maps[0], resize(maps[1], (8, 10))], -1), params["kernel"]
         )
+        norm = {"params": params["norm"], "batch_stats": variables["batch_stats"]["norm"]}
+        y, state = flax.linen.BatchNorm(not train, momentum=0.9).apply(
+            norm, y, mutable="batch_stats"
+        )
+        return y, {"batch_stats": {"norm": state["batch_stats"]}}
 
     def outcome(function):
-        loss = jax.value_and_grad(lambda *a: jax.numpy.sin(function(*a)).sum(), (0, 1))
-        return jax.jit(loss)(normal(*shape), normal(3, 3, 1, 4))
+        inputs = variables["params"], maps
+        results = jax.jit(lambda: [function(*inputs, train) for train in (False, True)])()
+        return results, with_gradients(lambda *a: function(*a, True)[0], *inputs)
 
-    assert_trees_close(outcome(lambda x, k: convolve(x, k, stride)), outcome(xla), 2e-5)
+    with jax.enable_x64():
+        assert_trees_close(outcome(ours), outcome(flaxs), 1e-6)
+
+
+def test_the_covariances_gradient_is_autodiffs():
+    def plain(rows):
+        return rows.mean(1), jax.vmap(lambda x: jax.numpy.cov(x.T, bias=True))(rows)
+
+    def outcome(function):
+        return with_gradients(
+            lambda x: function(x)[0][:, None] + function(x)[1], normal(2, 9, 4) + 1
+        )
+
+    assert_trees_close(outcome(mean_and_covariance), outcome(plain), 1e-5)

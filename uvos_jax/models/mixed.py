@@ -10,8 +10,8 @@ from jaxtyping import Array, Float
 from uvos_jax.models.network import Block, Network
 from uvos_jax.models.patches import PatchEmbedding
 from uvos_jax.nn import LocalNonLocal, MixedAttention
-from uvos_jax.nn.convolution import ConvNorm, Residual
-from uvos_jax.nn.linear import linear
+from uvos_jax.nn.convolution import ConvNorm, Maps, Residual
+from uvos_jax.nn.linear import ADAPTERS, linear
 from uvos_jax.nn.resize import resize
 from uvos_jax.nn.transformer_block import TransformerBlock
 
@@ -26,18 +26,15 @@ class EdgeRefiner(nn.Module):
     def __call__(
         self, features: Float[Array, "B h w C"], pictures: Float[Array, "B H W 6"], train: bool
     ) -> Float[Array, "B H/2 W/2 16"]:
-        def conv(x: Array, channels: int, name: str, stride: int = 1) -> Array:
+        def conv(x: Maps, channels: int, name: str, stride: int = 1) -> Array:
             return nn.relu(ConvNorm(channels, stride=stride, name=name)(x, train))
-
-        def join(x: Array, detail: Array) -> Array:
-            return jnp.concatenate([resize(x, detail.shape[1:3]), detail], -1)
 
         half = conv(pictures, 16, "down_2", stride=2)
         quarter = conv(conv(half, 32, "down_4", stride=2), 32, "across_4")
         eighth = conv(quarter, 64, "down_8", stride=2)
-        x = Residual(64, name="up_8")(join(features, eighth), train)
-        x = Residual(32, name="up_4")(join(x, quarter), train)
-        return conv(join(x, half), 16, "up_2")
+        x = Residual(64, name="up_8")([features, eighth], train)
+        x = Residual(32, name="up_4")([x, quarter], train)
+        return conv([x, half], 16, "up_2")
 
 
 class MixedTransformer(Network):
@@ -54,6 +51,8 @@ class MixedTransformer(Network):
         width, heads, layers, position_grid: the encoder's shape. The decoder is half as wide.
             Pretrained weights need the defaults.
         remat: compute each block again in the backward pass, instead of keeping its tokens.
+        low_rank: freeze the kernels of the encoder's attention and MLPs, and learn a change of
+            this rank to each. 0 trains them whole.
     """
 
     depth: bool = True
@@ -70,6 +69,7 @@ class MixedTransformer(Network):
     layers: int = 12
     position_grid: tuple[int, int] = (37, 37)
     remat: bool = False
+    low_rank: int = 0
 
     @nn.compact
     def __call__(
@@ -93,7 +93,7 @@ class MixedTransformer(Network):
 
         encoded = []
         for layer in range(self.layers):
-            x = self.block(self.heads, f"encoder_{layer}")(x)
+            x = self.block(self.heads, f"encoder_{layer}", self.low_rank)(x)
             encoded.append(x)
 
         def skip(index: int) -> Array:  # from half way, three quarters of the way and the end
@@ -113,13 +113,15 @@ class MixedTransformer(Network):
         return self.logits(x, size)
 
     @nn.nowrap
-    def block(self, heads: int, name: str) -> TransformerBlock:
+    def block(self, heads: int, name: str, low_rank: int = 0) -> TransformerBlock:
         enhancement = None
         if self.enhancement:
-            enhancement = self.configured(self.enhancement, heads=self.channel_heads or heads)
-        attention = self.configured(self.attention, heads=heads)
+            enhancement = self.configured(
+                self.enhancement, heads=self.channel_heads or heads, low_rank=0
+            )
+        attention = self.configured(self.attention, heads=heads, low_rank=low_rank)
         block = nn.remat(TransformerBlock) if self.remat else TransformerBlock
-        return block(attention, enhancement, self.serial, name=name)
+        return block(attention, enhancement, self.serial, low_rank, name=name)
 
     @property
     def uses_depth(self) -> bool:
@@ -127,6 +129,8 @@ class MixedTransformer(Network):
 
     @nn.nowrap
     def parameter_group(self, path: str) -> str:
-        if re.match(r"embedding/|encoder_\d+/(attention|mlp)", path):
+        if re.match(r"embedding/|encoder_\d+/(attention|mlp)", path) and not path.endswith(
+            ADAPTERS
+        ):
             return "backbone"
         return "head" if path.startswith(("refiner/", "head/")) else "blocks"

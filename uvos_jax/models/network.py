@@ -63,7 +63,10 @@ class Network(nn.Module):
             return weights - weights.mean()
 
         # Starting confident, and on background, saves short runs their first few hundred steps.
-        start = {"kernel_init": wide_and_centred, "bias_init": nn.initializers.constant(-2.5)}
+        start: dict[str, Any] = {
+            "kernel_init": wide_and_centred,
+            "bias_init": nn.initializers.constant(-2.5),
+        }
         features = features.astype(jnp.promote_types(features.dtype, jnp.float32))
         return resize(linear(features, 1, "head", **start), size)[..., 0]
 
@@ -72,3 +75,13 @@ class Network(nn.Module):
         """Random variables. They do not depend on the size of the input."""
         picture = jnp.zeros((1, STRIDE, STRIDE, 3))
         return dict(self.init(key, *[picture] * (2 + self.uses_depth)))
+
+
+def variable_shapes(network: Network) -> Variables:
+    """The shapes and types of a network's variables."""
+    return _trace_variables.eval_shape(network)
+
+
+@functools.partial(jax.jit, static_argnums=0)  # for its cache of traces
+def _trace_variables(network: Network) -> Variables:
+    return network.initial_variables(jax.random.key(0))

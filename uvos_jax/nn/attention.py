@@ -1,9 +1,14 @@
 """Multi-head self-attention on projected tokens."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 from einops import rearrange
 from jaxtyping import Array, Float
+
+from uvos_jax.ops import cuda
+from uvos_jax.ops.mesh import on_each_shard
 
 IMPLEMENTATIONS = ("xla", "cudnn")
 
@@ -13,16 +18,28 @@ def self_attention(
 ) -> Float[Array, "B N D"]:
     """Softmax(Q K^T / sqrt(d)) V for each head. The last axis holds Q, then K, then V.
 
-    "cudnn" is flash attention, for bfloat16 on a GPU. None is "xla".
+    "cudnn" is flash attention. None takes it wherever it applies, and "xla" elsewhere.
     """
     if implementation not in (None, *IMPLEMENTATIONS):
         raise ValueError(f"implementation must be None or one of {IMPLEMENTATIONS}")
-    if implementation == "cudnn":
-        query, key, value = rearrange(qkv, "b n (part h d) -> part b n h d", part=3, h=heads)
-        mixed = jax.nn.dot_product_attention(query, key, value, implementation="cudnn")
-        return rearrange(mixed, "b n h d -> b n (h d)")
+    if implementation == "cudnn" or (implementation is None and _suits_cudnn(qkv, heads)):
+        parts = rearrange(qkv, "b n (part h d) -> part b n h d", part=3, h=heads)
+        flash = functools.partial(jax.nn.dot_product_attention, implementation="cudnn")
+        return rearrange(on_each_shard(flash, *parts), "b n h d -> b n (h d)")
+    parts = rearrange(qkv, "b n (part h d) -> part b h n d", part=3, h=heads)
+    return rearrange(_attend(*parts), "b h n d -> b n (h d)")
 
-    query, key, value = rearrange(qkv, "b n (part h d) -> part b h n d", part=3, h=heads)
-    exact = jnp.promote_types(qkv.dtype, jnp.float32)
+
+def _suits_cudnn(qkv: Array, heads: int) -> bool:
+    """It needs an NVIDIA GPU from Ampere on, bfloat16, and heads of a size that it has."""
+    size = qkv.shape[-1] // (3 * heads)
+    return cuda.compute_capability() >= 8 and qkv.dtype == jnp.bfloat16 and size in (32, 64, 128)
+
+
+def _attend(query: Array, key: Array, value: Array) -> Array:
+    """Dividing after the second product saves a pass over the N x N weights, and a copy of them."""
+    exact = jnp.promote_types(value.dtype, jnp.float32)
     logits = jnp.matmul(query * query.shape[-1] ** -0.5, key.mT, preferred_element_type=exact)
-    return rearrange(jax.nn.softmax(logits).astype(qkv.dtype) @ value, "b h n d -> b n (h d)")
+    weights = jnp.exp(logits - jax.lax.stop_gradient(logits.max(-1, keepdims=True)))
+    total = jnp.matmul(weights.astype(value.dtype), value, preferred_element_type=exact)
+    return (total / weights.sum(-1, keepdims=True)).astype(value.dtype)

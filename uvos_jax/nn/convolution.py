@@ -1,34 +1,15 @@
 """Convolution with batch norm, and the residual block that both decoders use."""
 
 import flax.linen as nn
-import jax
 from jaxtyping import Array, Float
 
-from uvos_jax.nn.depthwise import depthwise_by_shifts
+from uvos_jax.nn.batch_norm import BatchNorm, moments_of, moments_of_product
+from uvos_jax.nn.convolve import convolve, convolve_joined, join
+
+Maps = Float[Array, "B H W C"] | list[Float[Array, "B _ _ _"]]  # a list stands for its `join`
 
 # PyTorch's scale, which the learning rates were tuned for.
 _KERNEL_INIT = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")
-
-
-def convolve(
-    x: Float[Array, "B H W C"], kernel: Float[Array, "K K c O"], stride: int = 1
-) -> Float[Array, "B h w O"]:
-    """Convolve with K // 2 zeros on every side, as PyTorch does. `SAME` differs at stride 2."""
-    kernel = kernel.astype(x.dtype)
-    groups = x.shape[-1] // kernel.shape[2]
-    if kernel.shape[:2] == (1, 1) and groups == 1:
-        x = x[:, ::stride, ::stride]
-        return (x.reshape(-1, x.shape[-1]) @ kernel[0, 0]).reshape(*x.shape[:3], -1)
-    if groups == kernel.shape[3] > 1 and jax.default_backend() == "cpu":
-        return depthwise_by_shifts(x, kernel, stride)
-    return jax.lax.conv_general_dilated(
-        x,
-        kernel,
-        (stride, stride),
-        [(side // 2, side // 2) for side in kernel.shape[:2]],
-        dimension_numbers=("NHWC", "HWIO", "NHWC"),
-        feature_group_count=groups,
-    )
 
 
 class Conv(nn.Module):
@@ -57,11 +38,22 @@ class ConvNorm(nn.Module):
     depthwise: bool = False
 
     @nn.compact
-    def __call__(self, x: Float[Array, "B H W C"], train: bool) -> Float[Array, "B h w features"]:
-        shape = (self.size, self.size, 1 if self.depthwise else x.shape[-1], self.features)
-        kernel = self.param("kernel", _KERNEL_INIT, shape)
-        norm = nn.BatchNorm(not train, momentum=0.9, epsilon=1e-5, dtype=x.dtype, name="norm")
-        return norm(convolve(x, kernel, self.stride))
+    def __call__(self, x: Maps, train: bool) -> Float[Array, "B h w features"]:
+        maps = x if isinstance(x, list) else [x]
+        channels, dtype = sum(part.shape[-1] for part in maps), maps[0].dtype
+        shape = (self.size, self.size, 1 if self.depthwise else channels, self.features)
+        kernel, norm = (
+            self.param("kernel", _KERNEL_INIT, shape),
+            BatchNorm(self.features, name="norm"),
+        )
+        widens = (self.size, self.stride) == (1, 1) and self.features > 2 * channels
+        if train and not widens:
+            y = convolve_joined(maps, kernel, self.stride)
+            factor, offset = norm(moments_of(y))
+            return (y * factor + offset).astype(dtype)
+        # The moments are known ahead, so the norm folds into the kernel.
+        factor, offset = norm(moments_of_product(join(maps), kernel[0, 0]) if train else None)
+        return convolve_joined(maps, kernel * factor, self.stride) + offset.astype(dtype)
 
 
 class Residual(nn.Module):
@@ -70,9 +62,10 @@ class Residual(nn.Module):
     features: int
 
     @nn.compact
-    def __call__(self, x: Float[Array, "B H W C"], train: bool) -> Float[Array, "B H W features"]:
+    def __call__(self, x: Maps, train: bool) -> Float[Array, "B H W features"]:
         branch = nn.relu(ConvNorm(self.features, name="first")(x, train))
         branch = ConvNorm(self.features, name="second")(branch, train)
-        if x.shape[-1] != self.features:
-            x = ConvNorm(self.features, size=1, name="skip")(x, train)
-        return nn.relu(branch + x)
+        maps = x if isinstance(x, list) else [x]
+        if sum(part.shape[-1] for part in maps) == self.features:
+            return nn.relu(branch + join(maps))
+        return nn.relu(branch + ConvNorm(self.features, size=1, name="skip")(maps, train))

@@ -1,6 +1,7 @@
 """Depthwise convolution for CPUs, where XLA's own is 10 to 40 times slower than this."""
 
 import functools
+from itertools import product
 
 import jax
 import jax.numpy as jnp
@@ -27,10 +28,31 @@ def _forward(x: Array, kernel: Array, stride: int) -> tuple[Array, tuple[Array, 
     return _multiply_add(x, kernel, stride), (x, kernel)
 
 
+def _spread(cotangent: Array, kernel: Array, stride: int) -> Array:
+    """The transposed convolution, as a small plain one for each phase of the stride."""
+    (batch, height, width, channels), reach = cotangent.shape, len(kernel) // 2
+    padded = jnp.pad(cotangent, ((0, 0), (reach, reach), (reach, reach), (0, 0)))
+
+    def taps(phase: int) -> list[tuple[int, int]]:
+        """The kernel's taps that reach inputs of this phase, and where their outputs start."""
+        steps = (divmod(phase + reach - tap, stride) for tap in range(len(kernel)))
+        return [(tap, reach + step) for tap, (step, rest) in enumerate(steps) if not rest]
+
+    def part(row: int, column: int) -> Array:
+        terms = (
+            padded[:, y : y + height, x : x + width] * kernel[i, j, 0]
+            for (i, y), (j, x) in product(taps(row), taps(column))
+        )
+        return sum(terms, jnp.zeros_like(cotangent))
+
+    rows = [jnp.stack([part(row, column) for column in range(stride)], 3) for row in range(stride)]
+    return jnp.stack(rows, 2).reshape(batch, stride * height, stride * width, channels)
+
+
 def _backward(stride: int, saved: tuple[Array, Array], cotangent: Array) -> tuple[Array, Array]:
     x, kernel = saved
     size, width = kernel.shape[0], x.shape[2]
-    (x_gradient,) = jax.linear_transpose(lambda x: _multiply_add(x, kernel, stride), x)(cotangent)
+    x_gradient = _spread(cotangent, kernel, stride)[:, : x.shape[1], :width]
 
     # A row at a time, so that the products stay in cache. Autodiff writes out K x K whole maps.
     padded = jnp.pad(x, ((0, 0), (size // 2,) * 2, (size // 2,) * 2, (0, 0)))

@@ -1,5 +1,7 @@
 """Mixed attention: transformer paper, section 3.2, equations 3 to 7."""
 
+import functools
+
 import flax.linen as nn
 import jax.numpy as jnp
 from einops import rearrange
@@ -19,21 +21,24 @@ class MixedAttention(nn.Module):
         mixing: without it every modality attends to itself alone, as in the paper's baseline.
         shared_projections: one Q, K and V projection for all modalities. Equation 3 gives each
             its own.
-        implementation: "xla", or "cudnn" for flash attention in bfloat16 on a GPU.
+        implementation: passed to `self_attention`.
+        low_rank: freeze the projections, and learn a change of this rank to each.
     """
 
     heads: int
     mixing: bool = True
     shared_projections: bool = True
     implementation: str | None = None
+    low_rank: int = 0
 
     @nn.compact
     def __call__(self, tokens: Float[Array, "B T N D"]) -> Float[Array, "B T N D"]:
         _, modalities, count, width = tokens.shape
+        project = functools.partial(linear, low_rank=self.low_rank)
         if self.shared_projections:
-            qkv = linear(tokens, 3 * width, "qkv")
+            qkv = project(tokens, 3 * width, "qkv")
         else:
-            projected = [linear(tokens[:, t], 3 * width, f"qkv_{t}") for t in range(modalities)]
+            projected = [project(tokens[:, t], 3 * width, f"qkv_{t}") for t in range(modalities)]
             qkv = jnp.stack(projected, 1)
 
         together = min(2 if self.mixing else 1, modalities)
@@ -43,4 +48,4 @@ class MixedAttention(nn.Module):
             for g in groups
         ]
         mixed = rearrange(jnp.concatenate(attended, 1), "b (t n) d -> b t n d", n=count)
-        return linear(mixed, width, "out")
+        return project(mixed, width, "out")

@@ -3,11 +3,9 @@
 from collections.abc import Sequence
 
 import flax.linen as nn
-import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from uvos_jax.nn.convolution import Residual
-from uvos_jax.nn.resize import resize
 
 
 class FusePair(nn.Module):
@@ -19,10 +17,8 @@ class FusePair(nn.Module):
     def __call__(
         self, fine: Float[Array, "B H W C"], coarse: Float[Array, "B h w c"], train: bool
     ) -> Float[Array, "B H W features"]:
-        x = jnp.concatenate([fine, resize(coarse, fine.shape[1:3])], -1)
-        for index in range(2):
-            x = Residual(self.features, name=f"residual_{index}")(x, train)
-        return x
+        x = Residual(self.features, name="residual_0")([fine, coarse], train)
+        return Residual(self.features, name="residual_1")(x, train)
 
 
 class ProgressiveFusion(nn.Module):

@@ -8,11 +8,11 @@ from jaxtyping import Array, Float
 from uvos_jax.nn.linear import linear
 
 
-def feed_forward(tokens: Float[Array, "*batch D"]) -> Float[Array, "*batch D"]:
+def feed_forward(tokens: Float[Array, "*batch D"], low_rank: int = 0) -> Float[Array, "*batch D"]:
     """Add a ViT's MLP to the calling module."""
     width = tokens.shape[-1]
-    hidden = nn.gelu(linear(tokens, 4 * width, "mlp_in"), approximate=False)
-    return linear(hidden, width, "mlp_out")
+    hidden = nn.gelu(linear(tokens, 4 * width, "mlp_in", low_rank), approximate=False)
+    return linear(hidden, width, "mlp_out", low_rank)
 
 
 class TransformerBlock(nn.Module):
@@ -24,11 +24,13 @@ class TransformerBlock(nn.Module):
         serial: feed the attention's output to the local/non-local block, as the paper does.
             Otherwise that block is a residual branch of its own whose scale starts at zero, which
             leaves a pretrained block undisturbed.
+        low_rank: freeze the MLP's kernels, and learn a change of this rank to each.
     """
 
     attention: Callable[..., nn.Module]
     enhancement: Callable[..., nn.Module] | None = None
     serial: bool = False
+    low_rank: int = 0
 
     @nn.compact
     def __call__(self, tokens: Float[Array, "B T N D"]) -> Float[Array, "B T N D"]:
@@ -45,4 +47,4 @@ class TransformerBlock(nn.Module):
             tokens = add("attention", attend, 1.0, tokens)
             if enhance:
                 tokens = add("enhancement", enhance, 0.0, tokens)
-        return add("mlp", feed_forward, 1.0, tokens)
+        return add("mlp", lambda x: feed_forward(x, self.low_rank), 1.0, tokens)

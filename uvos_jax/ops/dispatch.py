@@ -5,10 +5,10 @@ import importlib
 from typing import NamedTuple
 
 import jax
-from jax.sharding import PartitionSpec
 from jaxtyping import Array, Float
 
 from uvos_jax.ops import im2col, shifts
+from uvos_jax.ops.mesh import on_each_shard, shard_count
 
 _PLAIN = {"im2col": im2col.window_attention, "xla": shifts.window_attention}
 IMPLEMENTATIONS = (*_PLAIN, "hopper", "hopper_interpreted", "tpu", "tpu_interpreted")
@@ -29,17 +29,9 @@ class Configuration(NamedTuple):
 PROVEN_ON_HOPPER: frozenset[Configuration] = frozenset()
 
 
-def _shards(batch: int) -> int | None:
-    """How many parts the current mesh cuts a batch into. None if there is no mesh to cut over."""
-    mesh = jax.sharding.get_abstract_mesh()
-    if mesh.empty or mesh.manual_axes:
-        return None
-    return 1 if batch % mesh.size else mesh.size
-
-
 def configuration_of(guide: Array, values: Array, size: int) -> Configuration:
     batch, *rest = guide.shape
-    shape = (batch // (_shards(batch) or 1), *rest, values.shape[-1])
+    shape = (batch // (shard_count(batch) or 1), *rest, values.shape[-1])
     device_kind = jax.devices()[0].device_kind
     return Configuration(device_kind, jax.__version__, values.dtype.name, size, shape)
 
@@ -79,8 +71,4 @@ def window_attention(
     hardware, _, interpreted = implementation.partition("_")
     module = importlib.import_module(f"uvos_jax.ops.{hardware}")  # Pallas is slow to import
     kernel = functools.partial(module.window_attention, size=size, interpret=bool(interpreted))
-    if not (shards := _shards(len(guide))):
-        return kernel(guide, values)
-    # XLA cannot partition a kernel, and would gather the whole batch on every device.
-    spec = PartitionSpec(jax.sharding.get_abstract_mesh().axis_names if shards > 1 else None)
-    return jax.shard_map(kernel, in_specs=spec, out_specs=spec, check_vma=False)(guide, values)
+    return on_each_shard(kernel, guide, values)
