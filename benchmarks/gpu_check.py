@@ -31,11 +31,17 @@ from benchmarks.window_attention_oracle import (
     relative_error,
     with_gradient,
 )
-from benchmarks.workloads import NETWORK_SHAPES, Trainer, recipe
+from benchmarks.workloads import NETWORK_SHAPES, Trainer, generated_frames, recipe
+from uvos_jax.cues.batches import compute_type
+from uvos_jax.cues.flow import Dis
 from uvos_jax.datasets.generated import ensure_generated
+from uvos_jax.inference.preprocessing import network_inputs
+from uvos_jax.metrics import region_similarity
 from uvos_jax.nn.attention import self_attention
 from uvos_jax.ops import window_attention
+from uvos_jax.ops.cuda import jit_as_one_graph
 from uvos_jax.ops.dispatch import configuration_of
+from uvos_jax.weights import read_model
 
 # A check compiles and compares. What it returns times and prints, and says whether all was right.
 Check = Callable[[], Callable[[], bool]]
@@ -101,6 +107,26 @@ def check_cudnn_attention() -> Callable[[], bool]:
     return report
 
 
+def check_graph(count: int) -> Callable[[], bool]:
+    """The included weights as the segmenter compiles them, against a plain `jit` in float32."""
+    network, variables, preprocessing = read_model("motion")
+    first, second = (frame.pixels for frame in generated_frames(2, *preprocessing.size))
+    cues = first[None], Dis()([(first, second)])[0][None]
+    with jax.default_matmul_precision("highest"):
+        exact = jax.jit(network.apply)(variables, *network_inputs(preprocessing, *cues))  # type: ignore[arg-type]
+    inputs = jax.device_put(variables), *network_inputs(preprocessing, *cues, None, compute_type())  # type: ignore[arg-type]
+    calls = [functools.partial(jit(network.apply), *inputs) for jit in (jit_as_one_graph, jax.jit)]  # type: ignore[operator]
+    overlap = min(region_similarity(call()[0] > 0, exact[0] > 0) for call in calls)
+
+    def report() -> bool:
+        graph, plain = microseconds(*calls, count=count)
+        right = overlap > 0.99
+        print(f"{verdict(right)} one graph: J {overlap:.3f}; {graph:.0f} us (plain {plain:.0f})")
+        return right
+
+    return report
+
+
 def check_training(name: str, data: Path, overrides: list[str]) -> Callable[[], bool]:
     start, config = time.perf_counter(), recipe(name, "steps=13", *overrides)
     trainer = Trainer(config, data)
@@ -143,6 +169,7 @@ def main() -> int:
     checks += [
         functools.partial(check_kernel, kernel, *case, 1 if rehearse else 100) for case in cases
     ]
+    checks += [functools.partial(check_graph, 1 if rehearse else 100)]
     checks += [check_cudnn_attention] * (device.platform == "gpu")
 
     # Compiling is most of the time, so it overlaps. Timing waits until the device is quiet.

@@ -28,6 +28,7 @@ from uvos_jax.cues.depth import Midas
 from uvos_jax.cues.flow import Dis
 from uvos_jax.cues.raft import RaftFlow
 from uvos_jax.inference.preprocessing import network_inputs
+from uvos_jax.ops.cuda import jit_as_one_graph
 from uvos_jax.training.input.augmentation import Augmentation, augment
 from uvos_jax.weights import Preprocessing
 
@@ -83,7 +84,9 @@ def networks(scratch: Path) -> Iterator[Row]:
         (network, variables, _), baseline = PAIRS[name]()
         inputs = network_inputs(Preprocessing(), *cues, compute_type())[: 2 + network.uses_depth]  # type: ignore[arg-type]
         inputs = [x.repeat(batch, 0) for x in inputs]
-        ours = functools.partial(jax.jit(network.apply), jax.device_put(variables), *inputs)
+        ours = functools.partial(
+            jit_as_one_graph(network.apply), jax.device_put(variables), *inputs
+        )
         theirs = functools.partial(tuned(placed(baseline).forward), *map(to_torch, inputs))
         with torch.no_grad():
             note = require_agreement(name, ours(), to_numpy(theirs()[:, 0]), TOLERANCE)
@@ -94,7 +97,7 @@ def networks(scratch: Path) -> Iterator[Row]:
 def _training_row(name: str, batch_size: int, scratch: Path) -> Row:
     """Ours includes decoding and augmentation. The baseline gets one finished batch."""
     (network, variables, _), baseline = PAIRS[name]()
-    config = recipe(name, f"batch_size={batch_size}", f"steps={8 * LOOP}")
+    config = recipe(name, f"batch_size={batch_size}", f"steps={10 * LOOP}")
     config.model.update(network.options())
     trainer = Trainer(config, scratch, variables)
     samples = jax.tree.map(lambda x: x[0], next(trainer.pipeline.batches()))
@@ -125,9 +128,7 @@ def _training_row(name: str, batch_size: int, scratch: Path) -> Row:
 
     note = require_agreement(name, trainer()["loss"], theirs().item(), TOLERANCE)
     trainer.meter.restart()
-    row = compare(
-        f"{name} train step, batch {batch_size}", trainer, theirs, note, 5 if ON_GPU else 3
-    )
+    row = compare(f"{name} train step, batch {batch_size}", trainer, theirs, note)
     trainer.meter.restart()
     queued(trainer, jax.block_until_ready, 2 * LOOP)()
     return row._replace(note=f"{note}; input wait {trainer.meter.summary()['input_wait']:.1%}")

@@ -15,7 +15,6 @@ from tests import make_ordinary_inputs as scene
 from tests.helpers import load, save, tiny_model
 from uvos_jax.datasets.generated import generate_clip
 from uvos_jax.inference import Segmenter, rendering
-from uvos_jax.inference import segmenter as stages
 from uvos_jax.media.footage import open_footage
 from uvos_jax.metrics import region_similarity
 from uvos_jax.weights import export_model
@@ -117,9 +116,11 @@ def test_an_endless_camera_is_read_lazily_and_may_reuse_its_buffer(tiny):
 
 
 def test_a_short_last_batch_compiles_nothing_and_changes_nothing():
-    model, before = tiny_model(depth=False), stages._logits._cache_size()
-    batched = list(uvos_jax.segment(Segmenter(model, batch_size=4), scene.FRAMES, soft=True))
-    assert stages._logits._cache_size() == before + 1
+    model = tiny_model(depth=False)
+    segmenter = Segmenter(model, batch_size=4)
+    before = segmenter._logits._cache_size()
+    batched = list(uvos_jax.segment(segmenter, scene.FRAMES, soft=True))
+    assert segmenter._logits._cache_size() == before + 1
     single = list(uvos_jax.segment(Segmenter(model, batch_size=1), scene.FRAMES, soft=True))
     np.testing.assert_allclose(batched, single, atol=1)
 

@@ -8,9 +8,11 @@ import pytest
 
 from tests.helpers import SMALL, assert_trees_close, random_variables, tiny_config
 from uvos_jax import InputError
+from uvos_jax.ops import cuda
+from uvos_jax.ops.mesh import along
 from uvos_jax.training.config import network_of
 from uvos_jax.training.input.pipeline import Pipeline
-from uvos_jax.training.sharding import along, data_mesh, distribute
+from uvos_jax.training.sharding import data_mesh, distribute
 from uvos_jax.training.step import TrainStep
 
 NETWORKS = {"motion.py": ("model.cascade=1", "size=64,96"), "mixed.py": ()}
@@ -24,7 +26,7 @@ def prepared(data, name, *overrides, devices=4):
 
 def lowered(step, batch, platform):
     with jax.set_mesh(step.mesh):
-        traced = step.jitted.trace(step.shapes, batch, 0, 1.0, np.zeros(step.mesh.size, bool))
+        traced = step.jitted.trace(step.shapes, None, batch, 0, 1.0, np.zeros(step.mesh.size, bool))
         return traced.lower(lowering_platforms=(platform,))
 
 
@@ -114,6 +116,37 @@ def test_the_steps_lower_for_tpu(data, monkeypatch, name, overrides, kernels):
     text = lowered(step, batch, "tpu").as_text()
     assert text.count("@tpu_custom_call") == kernels
     assert "stablehlo.while" not in text.partition("func.func private")[0]  # no CPU form of a layer
+
+
+@pytest.mark.parametrize(
+    ("capability", "precision", "calls"),
+    [(9, "bfloat16", 2), (9, "float32", 0), (7.5, "bfloat16", 0)],
+)
+def test_flash_attention_is_chosen_where_it_applies_and_sees_only_its_shard(
+    data, monkeypatch, capability, precision, calls
+):
+    attend, batches = jax.nn.dot_product_attention, []
+
+    def spy(query, key, value, implementation):
+        batches.append((len(query), implementation))
+        return attend(query, key, value)
+
+    monkeypatch.setattr("uvos_jax.ops.cuda.compute_capability", lambda: capability)
+    monkeypatch.setattr(jax.nn, "dot_product_attention", spy)
+    step, batch = prepared(
+        data,
+        "mixed.py",
+        f"precision={precision}",
+        "model.width=64",
+        "model.depth=False",
+        "model.layers=2",
+    )
+    lowered(step, batch, "cuda")
+    assert batches == [(2, "cudnn")] * 2 * calls
+
+
+def test_this_jax_knows_the_options_for_cuda_graphs():
+    assert jax.jit(lambda x: x + 1, compiler_options=cuda.GRAPH_OPTIONS)(1) == 2
 
 
 def test_a_batch_that_does_not_divide_says_so():

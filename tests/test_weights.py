@@ -7,7 +7,8 @@ import shutil
 import jax
 import numpy as np
 import pytest
-from safetensors.numpy import save_file
+from flax.traverse_util import flatten_dict
+from safetensors.numpy import load_file, save_file
 
 import uvos_jax
 from benchmarks.baselines.names import export_tensors
@@ -19,10 +20,13 @@ from uvos_jax.models import MixedTransformer, MotionGuidedNet
 from uvos_jax.models.dpt import Dpt
 from uvos_jax.models.raft import Raft
 from uvos_jax.training import load_config
+from uvos_jax.training.config import network_of
 from uvos_jax.weights import Model, Preprocessing, estimators, export_model, names, read_model
 from uvos_jax.weights.backbones import starting_variables
 
 STORED = ROOT / "tests/stored/format1"
+COMPACT = ROOT / "tests/stored/format2"
+PICTURES = np.sin(np.arange(3 * 32 * 64 * 3, dtype=np.float32) ** 0.5).reshape(3, 1, 32, 64, 3)
 
 
 @pytest.fixture
@@ -41,20 +45,65 @@ def edit(folder, change):
 def test_format_1_gives_the_logits_that_it_gave_when_stored(name):
     """Never make these files again: add a folder for a new format instead."""
     network, variables, preprocessing = read_model(STORED / name)
-    pictures = np.sin(np.arange(3 * 32 * 64 * 3, dtype=np.float32) ** 0.5).reshape(3, 1, 32, 64, 3)
     assert preprocessing == Preprocessing(
         (32, 64), "dis", (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
     )
     np.testing.assert_allclose(
-        jax.jit(network.apply)(variables, *pictures), np.load(STORED / "logits.npy"), atol=1e-4
+        jax.jit(network.apply)(variables, *PICTURES), np.load(STORED / "logits.npy"), atol=1e-4
     )
 
 
 def test_a_format_1_run_resumes(data, tmp_path, capsys):
     workdir = shutil.copytree(STORED / "run", tmp_path / "run")
+    with pytest.raises(InputError, match=r"teacher_weight was 1\.0"):  # a setting that it lacks
+        uvos_jax.train(load_config(STORED / "config.py", ["teacher_weight=2"]), workdir, data)
     uvos_jax.train(load_config(STORED / "config.py"), workdir, data)
     assert "from step 2 to 3" in capsys.readouterr().out
     assert (workdir / "checkpoints/3").exists()
+
+
+def test_format_2_gives_the_logits_that_it_gave_when_stored(monkeypatch):
+    """The backbone's file is a small stand-in with random values."""
+    hub = {("facebook/dinov2-small", "model.safetensors"): COMPACT / "backbone.safetensors"}
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *file: hub[file])
+    network, variables, _ = read_model(COMPACT / "export")
+    logits = jax.jit(network.apply)(variables, *PICTURES[:2])
+    np.testing.assert_allclose(logits, np.load(COMPACT / "logits.npy"), atol=1e-4)
+
+
+def test_compact_weights_take_their_backbone_in_half_precision_but_no_other(tmp_path):
+    tensors = load_file(COMPACT / "backbone.safetensors")
+    save_file({k: v.astype(np.float16) for k, v in tensors.items()}, tmp_path / "half")
+    save_file({k: v * 1.01 for k, v in tensors.items()}, tmp_path / "other")
+    models = (
+        read_model(COMPACT / "export", None, f)
+        for f in (tmp_path / "half", COMPACT / "backbone.safetensors")
+    )
+    assert_trees_close(*(model.variables for model in models), 1e-3)
+    with pytest.raises(InputError, match="other: this is not the facebook/dinov2-small"):
+        read_model(COMPACT / "export", None, tmp_path / "other")
+
+
+def test_a_missing_part_is_refused_by_name(tmp_path):
+    shutil.copytree(
+        COMPACT / "export", tmp_path / "a", ignore=shutil.ignore_patterns("model-00002*")
+    )
+    with pytest.raises(InputError, match=r"model-00002-of.*no such file"):
+        read_model(tmp_path / "a")
+
+
+def test_the_light_mixed_transformer_is_under_25_mb_in_files_under_16_mib(tmp_path, monkeypatch):
+    network = network_of(load_config(ROOT / "configs/mixed.py:light"))
+    variables = random_variables(network)
+    backbone = {path: x.copy() for path, x in flatten_dict(variables, sep="/").items()}
+    monkeypatch.setattr("uvos_jax.weights.compact.backbone_tensors", lambda *_: backbone)
+    variables["params"]["encoder_3"]["attention"]["out"]["kernel"] += 0.01  # so it must be stored
+    export_model(
+        Model(network, variables, Preprocessing()), tmp_path, compact=True, backbone_weights="-"
+    )
+    sizes = [file.stat().st_size for file in tmp_path.iterdir()]
+    assert sum(sizes) < 25e6 and max(sizes) < 16 * 2**20
+    assert_trees_close(read_model(tmp_path, None, "-").variables, variables, 1e-3)
 
 
 def test_an_export_keeps_options_and_preprocessing_but_not_the_machines(tmp_path):
@@ -88,8 +137,9 @@ def test_a_block_of_ones_own_loads_only_with_its_config(tmp_path):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda d: d.update(format=2), "format 2.*upgrade"),
+        (lambda d: d.update(format=3), "format 3.*upgrade"),
         (lambda d: d.update(network={"class": "os.system"}), "no description"),
+        (lambda d: d.update(format=2), "no description"),
         (lambda d: d.pop("options"), "no description"),
         (lambda d: d["options"].update(layers=2), "encoder_1.* stored None"),
     ],
@@ -162,4 +212,4 @@ def test_a_plain_video_runs_with_raft_flow_and_midas_depth(
 
     shutil.copytree(data, tmp_path / "data", ignore=shutil.ignore_patterns("Depth"))
     uvos("eval", *options, "--flow", "dis", "--data", tmp_path / "data")
-    assert len(list(empty_cache.glob("cues/depth-*/*/*.npy"))) == 3
+    assert len(list(empty_cache.glob("cues/depth-*/*/*.npy"))) == 5

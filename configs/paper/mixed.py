@@ -39,5 +39,6 @@ def get_config(row: str = "DML") -> ConfigDict:
 
     is_full = row == "DML"
     config.validation = ("davis16", "fbms", "davsod", "visal") if is_full else ("davis16", "fbms")
+    config.validation_per_frame = True
     config.paper_row = "mixed" if is_full else f"mixed:{row}"
     return config

@@ -52,5 +52,6 @@ def get_config(row: str = "k3x3") -> ConfigDict:
     is_full = row == "k3x3"
     config.validation = ("davis16", "fbms", "visal") if is_full else ("davis16",)
     config.validation_flip = True
+    config.validation_per_frame = True
     config.paper_row = "motion" if is_full else f"motion:{row}"
     return config

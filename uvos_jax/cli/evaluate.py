@@ -8,11 +8,7 @@ from uvos_jax.cli.process import tune_process
 from uvos_jax.errors import InputError
 
 _FOR_WEIGHTS = (
-    "flow",
-    "raft_weights",
-    "depth_weights",
-    "flip",
-    "precision",
+    *options.SEGMENTER_OPTIONS,
     "save_masks",
     "save_soft",
     "distributed",

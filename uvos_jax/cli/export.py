@@ -9,11 +9,18 @@ from uvos_jax.cli import options
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("weights", help=options.WEIGHTS_HELP)
     parser.add_argument("-o", "--output", type=Path, required=True, help="a new folder")
+    parser.add_argument(
+        "--compact",
+        action="store_true",
+        help="float16 kernels in files under 16 MiB; a frozen backbone is left to the hub",
+    )
+    parser.add_argument("--backbone-weights", help=options.BACKBONE_HELP)
     options.add_config(parser, required=False)
 
 
 def run(args: Namespace) -> None:
     from uvos_jax.weights import export_model, read_model
 
-    export_model(read_model(args.weights, options.config_of(args)), args.output)
+    model = read_model(args.weights, options.config_of(args), args.backbone_weights)
+    export_model(model, args.output, compact=args.compact, backbone_weights=args.backbone_weights)
     print(f"{args.output}: exported")

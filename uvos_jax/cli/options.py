@@ -6,7 +6,17 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from uvos_jax.inference import Segmenter
 
+SEGMENTER_OPTIONS = (
+    "flow",
+    "raft_weights",
+    "depth_weights",
+    "backbone_weights",
+    "flip",
+    "per_frame",
+    "precision",
+)
 WEIGHTS_HELP = "a shipped name, a work directory, an exported folder or a Hugging Face repository"
+BACKBONE_HELP = "a local copy of the backbone that compact weights leave to the hub"
 
 
 def add_data(parser: ArgumentParser) -> None:
@@ -27,7 +37,9 @@ def add_segmenter(parser: ArgumentParser, flows: tuple[str, ...]) -> None:
     group.add_argument("--flow", choices=flows, help="default: what the weights were trained with")
     group.add_argument("--raft-weights", help="a torchvision checkpoint of RAFT, small or large")
     group.add_argument("--depth-weights", help="a local copy of Intel/dpt-large")
+    group.add_argument("--backbone-weights", help=BACKBONE_HELP)
     group.add_argument("--flip", action="store_true", help="average with the mirrored frame")
+    group.add_argument("--per-frame", action="store_true", help="do not steady masks across frames")
     group.add_argument(
         "--precision", choices=("float32", "bfloat16"), help="default: bfloat16 on accelerators"
     )
@@ -45,7 +57,8 @@ def config_of(args: Namespace) -> Any:
 def segmenter_of(args: Namespace) -> "Segmenter":
     from uvos_jax.inference import load
 
-    names = ("flow", "raft_weights", "depth_weights", "flip", "precision")
     return load(
-        args.weights, config=config_of(args), **{name: getattr(args, name) for name in names}
+        args.weights,
+        config=config_of(args),
+        **{name: getattr(args, name) for name in SEGMENTER_OPTIONS},
     )

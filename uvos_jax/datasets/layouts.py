@@ -20,7 +20,13 @@ def _davis_clip(root: Path, name: str) -> Clip:
 
 
 def davis16(root: Path, split: str) -> Iterator[Clip]:
+    """`holdout` is every fifth sequence of `train`, and `fit` the rest, unless they have lists."""
     listing = root / "ImageSets/480p" / f"{split}.txt"
+    if split in ("fit", "holdout") and not listing.exists():
+        train = sorted(davis16(root, "train"), key=lambda clip: clip.name)
+        held = {clip.name for clip in davis16(root, "holdout")} if split == "fit" else None
+        yield from train[::5] if held is None else (c for c in train if c.name not in held)
+        return
     listed: dict[str, list[str]] = {}
     for line in read_lines(listing):
         if not (entry := re.search(r"JPEGImages[/\\]480p[/\\](.+?)[/\\](.+?)\.\w+(\s|$)", line)):

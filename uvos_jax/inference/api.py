@@ -31,7 +31,9 @@ def load(
     flow: str | None = None,
     raft_weights: str | Path | None = None,
     depth_weights: str | Path | None = None,
+    backbone_weights: str | Path | None = None,
     flip: bool = False,
+    per_frame: bool = False,
     precision: str | None = None,
 ) -> Segmenter:
     """Load a shipped name, a work directory, an exported folder or a Hugging Face repository.
@@ -42,14 +44,18 @@ def load(
             when `raft_weights` is given.
         raft_weights: a torchvision checkpoint of RAFT, small or large.
         depth_weights: a local copy of `Intel/dpt-large`, for machines without a network.
+        backbone_weights: the same for a backbone that compact weights leave to the hub.
         flip: average with the mirrored frame.
+        per_frame: judge each frame alone, instead of steadying masks along the flow.
         precision: "float32" or "bfloat16". By default bfloat16 on accelerators.
     """
-    model = read_model(weights, config)
+    model = read_model(weights, config, backbone_weights)
     estimator = flow_estimator(
         flow or ("raft" if raft_weights else model.preprocessing.flow), raft_weights
     )
-    return Segmenter(model, estimator, Midas(depth_weights), flip, compute_type(precision))
+    return Segmenter(
+        model, estimator, Midas(depth_weights), flip, compute_type(precision), per_frame=per_frame
+    )
 
 
 def segment(

@@ -33,6 +33,14 @@ def _depth_reader(segmenter: Segmenter, clip: Clip, stems: list[str]) -> CueRead
     return lambda stem: segmenter.depth.cached([clip.frames[stem]])[0]
 
 
+def _within_reach(stems: list[str], chosen: set[str], reach: int) -> list[str]:
+    return [
+        stem
+        for at, stem in enumerate(stems)
+        if not chosen.isdisjoint(stems[max(at - reach, 0) : at + reach + 1])
+    ]
+
+
 def score_segmenter(
     segmenter: Segmenter,
     protocol: Protocol,
@@ -57,12 +65,15 @@ def score_segmenter(
     def predictions() -> Iterator[Prediction]:
         for clip in clips:
             scored = set(protocol.scored(clip))
-            stems = clip.annotated if masks or soft_maps else protocol.scored(clip)
+            kept = set(clip.annotated) if masks or soft_maps else scored
+            stems = _within_reach(list(clip.frames), kept, segmenter.reach)
             flow = None if segmenter.flow else _flow_reader(clip)
             uses_depth = segmenter.model.network.uses_depth
             depth = _depth_reader(segmenter, clip, stems) if uses_depth else None
             frames = Pictures(clip.cue_home, list(clip.frames.values()))
             for result in segmenter.results(frames, set(stems), flow, depth):
+                if result.frame.name not in kept:
+                    continue
                 watch(clip, result)
                 if result.frame.name in scored:
                     yield Prediction(clip, result.frame.name, functools.partial(keep, clip, result))
@@ -71,5 +82,6 @@ def score_segmenter(
 
     shares = on_every_process(lambda: score_clips(protocol, clips, predictions()))
     flow = f"flow: {segmenter.flow.key if segmenter.flow else 'files'}"
-    notes = [flow, "flip averaging"] if segmenter.flip else [flow]
+    notes = [flow, "steadied" if segmenter.reach else "each frame alone"]
+    notes += ["flip averaging"] * segmenter.flip
     return summarise(protocol, ChainMap(*shares), notes)

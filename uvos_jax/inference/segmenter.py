@@ -1,14 +1,13 @@
 """The streaming segmenter: frames in, logits out, with its stages overlapping in bounded memory."""
 
-import functools
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import starmap
 from typing import Any, NamedTuple
 
 import cv2
 import jax
 import numpy as np
-from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
 from uvos_jax.cues.batches import compute_type, default_batch_size, stack_padded
 from uvos_jax.cues.depth import Midas
@@ -16,10 +15,13 @@ from uvos_jax.cues.flow import Dis, FlowEstimator
 from uvos_jax.cues.pairing import has_no_flow, with_partners
 from uvos_jax.cues.resample import Size, resize_depth, resize_flow, resize_picture
 from uvos_jax.errors import InputError
+from uvos_jax.inference import steadying
 from uvos_jax.inference.preprocessing import network_inputs
 from uvos_jax.media.footage import Frame
 from uvos_jax.models import Network
 from uvos_jax.models.network import Variables
+from uvos_jax.ops.cuda import jit_as_one_graph
+from uvos_jax.ops.mesh import along, batch_mesh
 from uvos_jax.threads import map_ahead, map_batches
 from uvos_jax.weights import Model, Preprocessing
 
@@ -46,16 +48,18 @@ class Result(NamedTuple):
 class _Job:
     """One frame on its way through the stages."""
 
+    index: int
     frame: Frame
     picture: np.ndarray  # at the network's size
     cues: list[np.ndarray] = field(default_factory=list)  # flow, then depth if it is used
+    following: np.ndarray | None = None  # the next frame's picture, if the flow points to it
+    link: steadying.Link | None = None
 
     @property
     def size(self) -> Size:
         return self.picture.shape[0], self.picture.shape[1]
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1, 2, 3))
 def _logits(
     network: Network,
     preprocessing: Preprocessing,
@@ -84,6 +88,7 @@ class Segmenter:
         flow: None when flow comes from a data set's files.
         flip: average with the logits of the mirrored frame, at twice the cost.
         devices: they share each batch.
+        per_frame: leave out the steadying of masks across frames.
     """
 
     model: Model
@@ -93,13 +98,21 @@ class Segmenter:
     dtype: np.dtype = field(default_factory=compute_type)
     batch_size: int = field(default_factory=default_batch_size)
     devices: Sequence[Any] = field(default_factory=lambda: jax.local_devices()[:1])
+    per_frame: bool = False
 
     def __post_init__(self) -> None:
-        self._mesh = mesh = Mesh(np.array(self.devices), ("batch",), axis_types=(AxisType.Auto,))
-        self._by_batch = NamedSharding(mesh, PartitionSpec("batch"))
+        self._mesh = mesh = batch_mesh(self.devices)
+        self._logits = jit_as_one_graph(_logits, (0, 1, 2, 3))
+        self._by_batch = along(mesh, 0)
         self.batch_size += -self.batch_size % mesh.size
-        variables = jax.device_put(self.model.variables, NamedSharding(mesh, PartitionSpec()))
+        variables = jax.device_put(self.model.variables, along(mesh, None))
         self.model = self.model._replace(variables=variables)
+
+    @property
+    def reach(self) -> int:
+        """How many frames on either side bear on a frame's mask, beyond their flow."""
+        # Flow files are often pictures, which have lost the vectors' scale.
+        return 0 if self.per_frame or not self.flow else steadying.RADIUS
 
     def results(
         self,
@@ -110,17 +123,25 @@ class Segmenter:
     ) -> Iterator[Result]:
         """Segment `frames`, or those whose names are `wanted`. Cues not read are estimated."""
         pairs = with_partners(
-            map_ahead(self._shrink, frames), lambda a, b: has_no_flow(a.picture, b.picture)
+            map_ahead(self._shrink, enumerate(frames)),
+            lambda a, b: has_no_flow(a.picture, b.picture),
         )
-        pairs = (pair for pair in pairs if wanted is None or pair[0].frame.name in wanted)
+        pairs = _chosen(pairs, wanted)
         jobs = self._with_flow(pairs, read_flow)
         if self.model.network.uses_depth:
             jobs = self._with_depth(jobs, read_depth)
-        return map_batches(self._run, jobs, self.batch_size, threads=1)
+        if not self.reach:
+            done = map_batches(self._run, jobs, self.batch_size, threads=1)
+            return (Result(job.frame, logits) for job, logits in done)
+        done = map_batches(self._run, map_ahead(_add_link, jobs), self.batch_size, threads=1)
+        return starmap(
+            Result, steadying.steady((job.frame, logits, job.link) for job, logits in done)
+        )
 
-    def _shrink(self, frame: Frame) -> _Job:
+    def _shrink(self, numbered: tuple[int, Frame]) -> _Job:
+        index, frame = numbered
         size = self.model.preprocessing.size_for(*frame.pixels.shape[:2])
-        return _Job(frame, resize_picture(frame.pixels, size))
+        return _Job(index, frame, resize_picture(frame.pixels, size))
 
     def _with_flow(
         self, pairs: Iterable[tuple[_Job, _Job]], read: CueReader | None
@@ -149,13 +170,30 @@ class Segmenter:
 
         return map_batches(estimate, jobs, self.depth.batch_size, threads=1)
 
-    def _run(self, batch: list[_Job]) -> list[Result]:
+    def _run(self, batch: list[_Job]) -> list[tuple[_Job, np.ndarray]]:
         network, variables, preprocessing = self.model
         columns = zip(*([job.picture, *job.cues] for job in batch), strict=True)
         inputs = jax.device_put([stack_padded(c, self.batch_size) for c in columns], self._by_batch)
         with jax.set_mesh(self._mesh):
-            logits = _logits(network, preprocessing, self.dtype, self.flip, variables, *inputs)
-        return list(map(Result, (job.frame for job in batch), np.asarray(logits)))
+            logits = self._logits(network, preprocessing, self.dtype, self.flip, variables, *inputs)
+        return list(zip(batch, np.asarray(logits), strict=False))
+
+
+def _chosen(
+    pairs: Iterable[tuple[_Job, _Job]], wanted: Container[str] | None
+) -> Iterator[tuple[_Job, _Job]]:
+    """The wanted jobs with their partners. Each learns whether the next such job is its partner."""
+    for job, partner in pairs:
+        if wanted is None or job.frame.name in wanted:
+            if partner.index > job.index and (wanted is None or partner.frame.name in wanted):
+                job.following = partner.picture
+            yield job, partner
+
+
+def _add_link(job: _Job) -> _Job:
+    if job.following is not None:
+        job.link = steadying.link(job.picture, job.following, job.cues[0])
+    return job
 
 
 def _add_read_cue(

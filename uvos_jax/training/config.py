@@ -41,6 +41,7 @@ def default_config(network: type[Network]) -> ConfigDict:
     config.size = Preprocessing.size
     config.flow = Preprocessing.flow
     config.raft_weights = FieldReference(None, str)
+    config.raft_share = 0.4
     config.depth_weights = FieldReference(None, str)
     config.augmentation = dataclasses.asdict(Augmentation())
 
@@ -54,6 +55,8 @@ def default_config(network: type[Network]) -> ConfigDict:
     config.seed = 0
     config.precision = FieldReference(None, str)
     config.iou_weight = 1.0
+    config.teacher = FieldReference(None, str)
+    config.teacher_weight = 1.0
     config.optimizer = {
         "name": "adamw",
         "rates": {"backbone": 4e-4, "blocks": 2e-3, "head": 2e-3},
@@ -65,6 +68,7 @@ def default_config(network: type[Network]) -> ConfigDict:
     config.save_every = 500
     config.validation = ("davis16",)
     config.validation_flip = False
+    config.validation_per_frame = False
     config.validate_every = FieldReference(None, int)
     config.keep_best = False
     config.profile = False
@@ -132,6 +136,9 @@ def check_config(config: ConfigDict) -> None:
         "give config.steps or config.minutes, not both": not (config.steps and config.minutes),
         "config.seed must be 0 or more": config.seed is not None and config.seed >= 0,
         "config.average is a memory below 1, such as 0.999": 0 <= (config.average or 0) < 1,
+        "config.raft_share is a share between 0 and 1": 0 <= config.raft_share <= 1,
+        "config.teacher_weight must be 0 or more": config.teacher_weight >= 0,
+        "config.model.low_rank must be 0 or more": config.model.get("low_rank", 0) >= 0,
         "config.keep_best needs config.validation": config.validation or not config.keep_best,
         f"config.model.implementation must be None or one of {implementations}": (
             implementation in (None, *implementations)

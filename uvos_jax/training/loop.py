@@ -25,7 +25,10 @@ from uvos_jax.training.sharding import collect, data_mesh, distribute
 from uvos_jax.training.stages import rate_at
 from uvos_jax.training.starting import first_variables, steps_within
 from uvos_jax.training.step import State, TrainStep
+from uvos_jax.training.teacher import read_teacher
 from uvos_jax.training.validation import Validation
+from uvos_jax.weights import Model
+from uvos_jax.weights.tensors import fingerprint
 
 PROFILED_STEPS = range(3, 8)  # counted from the launch, and past the compiling
 
@@ -46,6 +49,18 @@ def train(config: ConfigDict, workdir: str | Path, data: str | Path | None = Non
                 raise Stopped(f"{workdir}: {where}; the same command resumes") from None
 
 
+def _inputs(pipeline: Pipeline, teacher: Model | None) -> dict[str, object]:
+    """What a run depends on beside its config, and so what must not change when it resumes."""
+    inputs: dict[str, object] = {
+        f"the size of {name}": len(source) for name, source in pipeline.sources.items()
+    }
+    if pipeline.config.raft_weights:
+        inputs["the flow's weights"] = pipeline.loader.flows[-1].key
+    if teacher:
+        inputs["the teacher's weights"] = fingerprint(jax.tree.leaves(teacher.variables))[:12]
+    return inputs
+
+
 class Run:
     """A launch of a run, ready for its next step. `resources` closes what it opens."""
 
@@ -54,23 +69,20 @@ class Run:
     ) -> None:
         self.config, self.workdir = config, workdir
         mesh = data_mesh(config.batch_size, config.accumulate)
-        self.pipeline = pipeline = first_process_first(lambda: Pipeline(config, data))
+        teacher = first_process_first(lambda: read_teacher(config))
+        self.pipeline = pipeline = first_process_first(lambda: Pipeline(config, data, teacher))
         self.validation = first_process_first(lambda: Validation(config, data, pipeline.loader))
-        self.train_step = TrainStep(config, mesh)
+        self.train_step = TrainStep(config, mesh, teacher)
 
         def lock() -> None:
             resources.enter_context(hold(workdir))
 
         on_first_process(lock)
-        inputs: dict[str, object] = {
-            f"the size of {name}": len(source) for name, source in pipeline.sources.items()
-        }
-        if config.flow == "raft":
-            inputs["the flow's weights"] = pipeline.loader.flow.key
+        inputs = _inputs(pipeline, teacher)
         self.checkpoints = resources.enter_context(closing(Checkpoints(workdir, config, inputs)))
         self.state = self._restore() if self.checkpoints.step else self._start()
-        self.total = self.checkpoints.total
-        pipeline.plan(self.total)
+        if self.total != sum(pipeline.lengths):  # a time budget has set it
+            pipeline.plan(self.total)
 
         self.logbook = None
         if jax.process_index() == 0:
@@ -83,12 +95,15 @@ class Run:
             )
         on_first_process(lambda: pipeline.fill_caches(self.checkpoints.step))
 
+    @property
+    def total(self) -> int:
+        return self.checkpoints.total
+
     def finish(self, stop: threading.Event) -> list[Report]:
         first = self.checkpoints.step
         if first and self._validates(first) and first < self.total:
-            self._validate(
-                first, stop
-            )  # a checkpoint precedes its validation, which may not have ended
+            # A checkpoint precedes its validation, which may not have ended.
+            self._validate(first, stop)
         if first < self.total:
             self._take_steps(first, stop)
         return self._validate(self.total, stop)
@@ -139,17 +154,22 @@ class Run:
                     meter.settle()
                     if meter.alarm:
                         feed.raise_error()
-                    if self.logbook:
-                        self.logbook.progress(step, meter.summary() | {"rate": rate})
-                    if saves or meter.alarm:
-                        self.checkpoints.save(step, self.state)
+                    self._record(step, meter.summary() | {"rate": rate}, saves or meter.alarm)
                     if meter.alarm:
                         raise Stopped
                     if self._validates(step) and step < self.total:
                         self._validate(step, stop)
                     meter.restart()
 
+    def _record(self, step: int, figures: dict[str, float], saves: bool) -> None:
+        if self.logbook:
+            self.logbook.progress(step, figures)
+        if saves:
+            self.checkpoints.save(step, self.state)
+
     def _validate(self, step: int, stop: threading.Event) -> list[Report]:
+        if not self.config.validation:
+            return []
         reports = []
         for report, overlays in self.validation(
             collect(self.state.weights, self.train_step.mesh), stop

@@ -5,11 +5,12 @@ from typing import Any
 import jax
 import numpy as np
 import optax
-from flax.traverse_util import path_aware_map
+from flax.traverse_util import flatten_dict, path_aware_map, unflatten_dict
 from ml_collections import ConfigDict
 
 from uvos_jax.errors import InputError
 from uvos_jax.models import Network
+from uvos_jax.nn.linear import frozen_kernels
 
 Tree = dict[str, Any]
 
@@ -24,7 +25,10 @@ class Optimizer:
 
     def initial_moments(self, params: Tree) -> Tree:
         names = ("first", "second") if self.settings.name == "adamw" else ("first",)
-        return {name: jax.tree.map(lambda p: np.zeros(p.shape, p.dtype), params) for name in names}
+        return {
+            name: jax.tree.map(lambda p: np.broadcast_to(np.zeros((), p.dtype), p.shape), params)
+            for name in names
+        }
 
     def update(
         self, params: Tree, gradients: Tree, moments: Tree, done: jax.Array, factor: jax.Array
@@ -54,7 +58,9 @@ class Optimizer:
         return optax.apply_updates(params, path_aware_map(change, direction)), moments
 
     def _decayed(self, direction: Tree, params: Tree) -> Tree:
-        """Only kernels decay: norms, gates, biases and embeddings do not."""
-        kernels = path_aware_map(lambda path, _: str(path[-1]).endswith("kernel"), params)
+        """Only kernels decay, unless frozen: norms, gates, biases and embeddings do not."""
+        paths = flatten_dict(params, sep="/")
+        decaying = {path for path in paths if path.endswith("kernel")} - frozen_kernels(paths)
+        kernels = unflatten_dict({path: path in decaying for path in paths}, sep="/")
         decay = self.settings.weight_decay
         return jax.tree.map(lambda d, p, on: d + decay * p if on else d, direction, params, kernels)

@@ -12,13 +12,15 @@ from uvos_jax.errors import InputError, refuse_all
 from uvos_jax.storage import cache_folder
 from uvos_jax.training.config import check_config, network_of
 from uvos_jax.training.input.pipeline import Pipeline, dataset_names
+from uvos_jax.training.teacher import read_teacher
 from uvos_jax.weights.backbones import backbone_file
 
 
 def prepare(config: ConfigDict, data: str | Path | None = None) -> Iterator[str]:
     """Check the data, fetch the backbone and cache the cues, yielding a line about each."""
     check_config(config)
-    network, problems, validation = network_of(config), [], []
+    network, teacher, problems, validation = network_of(config), read_teacher(config), [], []
+    teacher_uses_depth = bool(teacher and teacher.network.uses_depth)
     roles = [(name, True) for name in dataset_names(config) if not name.startswith("tfds:")]
     for name, training in [*roles, *((name, False) for name in config.validation or ())]:
         try:
@@ -26,7 +28,8 @@ def prepare(config: ConfigDict, data: str | Path | None = None) -> Iterator[str]
         except InputError as error:
             problems.append(str(error))
             continue
-        found = find_problems(dataset, config.flow == "files", network.uses_depth)
+        uses_depth = network.uses_depth or (training and teacher_uses_depth)
+        found = find_problems(dataset, config.flow == "files", uses_depth)
         problems += found
         validation += [] if training else dataset.clips
         frames = sum(len(clip.masks) for clip in dataset.clips)
@@ -36,9 +39,9 @@ def prepare(config: ConfigDict, data: str | Path | None = None) -> Iterator[str]
 
     if config.pretrained:
         yield f"backbone: {backbone_file(network, config.backbone_weights)}"
-    pipeline = Pipeline(config, data)
+    pipeline = Pipeline(config, data, teacher)
     count = pipeline.fill_caches()
-    if depth := pipeline.loader.depth:
+    if network.uses_depth and (depth := pipeline.loader.depth):
         lacking = [clip for clip in validation if not depth_files(clip)]
         count += depth.fill_cache(
             [clip.frames[stem] for clip in lacking for stem in clip.annotated]

@@ -11,7 +11,7 @@ from orbax.checkpoint import v1 as ocp
 
 from uvos_jax.errors import refuse_all
 from uvos_jax.models.network import Variables
-from uvos_jax.training.config import network_of, preprocessing_of
+from uvos_jax.training.config import default_config, network_of, preprocessing_of
 from uvos_jax.training.step import State
 from uvos_jax.weights.description import MACHINE_OPTIONS, describe, to_plain
 from uvos_jax.weights.workdir import checkpoint_folder, latest_checkpoint, read_metadata, reading
@@ -29,10 +29,12 @@ _FREE = (
     "raft_weights",
     "save_every",
     "shard_state",
+    "teacher",
     "validate_every",
     "workers",
 )
-_VALIDATION = ("validation", "validation_flip")  # free too, unless a best score rests on them
+# Free too, unless a best score rests on them.
+_VALIDATION = ("validation", "validation_flip", "validation_per_frame")
 
 
 def recipe_of(config: ConfigDict) -> dict[str, Any]:
@@ -59,7 +61,7 @@ class Checkpoints:
         self.step, self.total, self.best_score = 0, 0, -1.0
         if latest := latest_checkpoint(workdir):
             stored = read_metadata(latest).custom_metadata
-            self._refuse_another_recipe(stored["recipe"])
+            self._refuse_another_recipe(_unstored(config) | stored["recipe"])
             self.step, self.total = int(latest.name), stored["total_steps"]
         if best := latest_checkpoint(workdir / BEST):
             self.best_score = read_metadata(best).custom_metadata["score"]
@@ -102,13 +104,21 @@ class Checkpoints:
 
     def _refuse_another_recipe(self, old: dict[str, Any]) -> None:
         changes = [
-            f"{key} was {json.dumps(old[key])}, and is now {json.dumps(self.recipe.get(key))}"
-            for key in old  # what only the new one has came in a later release
-            if old[key] != self.recipe.get(key)
+            f"{key} was {json.dumps(old.get(key))}, and is now {json.dumps(self.recipe.get(key))}"
+            for key in old | self.recipe
+            if old.get(key) != self.recipe.get(key)
         ]
         refuse_all(
             f"{self.workdir} holds another run; choose a new --workdir, or undo these:", changes
         )
+
+
+def _unstored(config: ConfigDict) -> dict[str, Any]:
+    """For settings newer than a run: it had their defaults, and may validate in either way."""
+    defaults = default_config(config.network)
+    defaults.update(keep_best=config.keep_best, validation_per_frame=config.validation_per_frame)
+    present = recipe_of(config)
+    return {key: value for key, value in recipe_of(defaults).items() if key in present}
 
 
 def _parts(state: State) -> dict[str, Any]:

@@ -5,9 +5,10 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
+from jax.sharding import Mesh, NamedSharding
 
 from uvos_jax.errors import InputError
+from uvos_jax.ops.mesh import along, batch_mesh
 
 MIN_SHARDED_SIZE = 256  # smaller arrays cost more to gather than to copy
 
@@ -22,12 +23,7 @@ def data_mesh(batch_size: int, accumulate: int = 1, devices: Sequence[Any] | Non
         raise InputError(
             f"config.batch_size ({batch_size}) is global, and must be a multiple of {parts}"
         )
-    return Mesh(np.array(devices), ("batch",), axis_types=(AxisType.Auto,))
-
-
-def along(mesh: Mesh, axis: int | None) -> NamedSharding:
-    """Cut one axis over the devices. None gives every device a whole copy."""
-    return NamedSharding(mesh, PartitionSpec(*() if axis is None else [*[None] * axis, "batch"]))
+    return batch_mesh(devices)
 
 
 def state_shardings(mesh: Mesh, state: Any, shard: bool) -> Any:

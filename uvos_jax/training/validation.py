@@ -31,7 +31,7 @@ class Validation:
 
     def __init__(self, config: ConfigDict, data: str | Path | None, loader: Loader) -> None:
         self.config, self.network = config, network_of(config)
-        self.flow = None if config.flow == "files" else loader.flow
+        self.flow = None if config.flow == "files" else loader.flows[0]
         self.depth = loader.depth or Midas()
         self.protocols = [Protocol(open_dataset(name, data)) for name in config.validation or ()]
         for protocol in self.protocols:
@@ -49,7 +49,13 @@ class Validation:
         model = Model(self.network, variables, preprocessing_of(self.config))
         flip, dtype = self.config.validation_flip, compute_type(self.config.precision)
         segmenter = Segmenter(
-            model, self.flow, self.depth, flip, dtype, devices=jax.local_devices()
+            model,
+            self.flow,
+            self.depth,
+            flip,
+            dtype,
+            devices=jax.local_devices(),
+            per_frame=self.config.validation_per_frame,
         )
         overlays: dict[str, np.ndarray] = {}
 

@@ -3,11 +3,12 @@
 from pathlib import Path
 
 import jax
+import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from uvos_jax.errors import InputError
 from uvos_jax.models import MixedTransformer, MotionGuidedNet, Network
-from uvos_jax.models.network import Variables
+from uvos_jax.models.network import Variables, variable_shapes
 from uvos_jax.weights import names
 from uvos_jax.weights.tensors import download, read_tensors
 
@@ -30,23 +31,31 @@ def _backbone_of(network: Network) -> tuple[str, names.Table]:
 def backbone_file(network: Network, own_copy: str | None = None) -> Path:
     """The user's copy of the backbone, or the hub's."""
     advice = "Without a network, give a copy as --config.backbone_weights=FILE."
-    return Path(own_copy) if own_copy else download(_backbone_of(network)[0], advice=advice)
+    return Path(own_copy) if own_copy else download(backbone_repository(network), advice=advice)
+
+
+def backbone_repository(network: Network) -> str:
+    return _backbone_of(network)[0]
+
+
+def backbone_tensors(network: Network, file: Path) -> dict[str, np.ndarray]:
+    """The variables that a backbone's file gives, under paths such as `params/stem/kernel`."""
+    shapes = flatten_dict(variable_shapes(network), sep="/")
+    wanted = {path: shape for path, shape in shapes.items() if _is_pretrained(network, path)}
+    tensors = names.fold_class_position(read_tensors(file))
+    return names.import_tensors(wanted, tensors, _backbone_of(network)[1], file)
 
 
 def starting_variables(network: Network, seed: int = 0, backbone: Path | None = None) -> Variables:
     """Random variables, but for the backbone's. Both streams, or all modalities, start alike."""
     key = jax.random.key(seed, impl="rbg")  # compiles in half the time of the default
+    known = backbone_tensors(network, backbone) if backbone else {}
 
-    def random_variables(key: jax.Array) -> dict[str, jax.Array]:
-        return flatten_dict(network.initial_variables(key), sep="/")
+    @jax.jit
+    def rest(key: jax.Array) -> dict[str, jax.Array]:
+        drawn = flatten_dict(network.initial_variables(key), sep="/")
+        return {path: value for path, value in drawn.items() if path not in known}
 
-    known = {}
-    if backbone:
-        shapes = jax.eval_shape(random_variables, key)
-        wanted = {path: shape for path, shape in shapes.items() if _is_pretrained(network, path)}
-        tensors = names.fold_class_position(read_tensors(backbone))
-        known = names.import_tensors(wanted, tensors, _backbone_of(network)[1], backbone)
-    rest = jax.jit(lambda key: {p: v for p, v in random_variables(key).items() if p not in known})
     return unflatten_dict(known | jax.device_get(rest(key)), sep="/")
 
 

@@ -3,7 +3,8 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from uvos_jax import nn
@@ -11,7 +12,9 @@ from uvos_jax.errors import InputError
 from uvos_jax.models import NETWORKS, Network
 from uvos_jax.models.network import STRIDE, Variables
 
-FORMAT = 1
+FORMAT = 1  # of checkpoints and whole exports
+COMPACT_FORMAT = 2
+CHECKPOINTS = "checkpoints"  # their folder, in a work directory
 MACHINE_OPTIONS = ("implementation", "remat")  # they do not change what a network computes
 
 # The names under which the project's own classes are stored.
@@ -66,11 +69,22 @@ def describe(network: Network, preprocessing: Preprocessing) -> dict[str, Any]:
 
 
 def check_format(description: Mapping[str, Any], source: object) -> None:
-    if description["format"] != FORMAT:
+    if description["format"] not in (FORMAT, COMPACT_FORMAT):
         raise InputError(
             f"{source}: these weights have format {description['format']}, and this release reads "
-            f"format {FORMAT}; upgrade uvos_jax"
+            f"up to format {COMPACT_FORMAT}; upgrade uvos_jax"
         )
+
+
+@contextmanager
+def interpreting(source: object) -> Iterator[None]:
+    """Around code that trusts a description's keys and types."""
+    try:
+        yield
+    except (AttributeError, KeyError, TypeError) as error:
+        raise InputError(
+            f"{source}: this is no description of uvos_jax weights ({error!r})"
+        ) from None
 
 
 def rebuild(
@@ -93,14 +107,10 @@ def rebuild(
             )
         return given
 
-    try:
+    with interpreting(source):
         check_format(description, source)
         options, preprocessing = (
             {name: restore(name, value) for name, value in description[part].items()}
             for part in ("options", "preprocessing")
         )
         return restore("network", description["network"])(**options), Preprocessing(**preprocessing)
-    except (AttributeError, KeyError, TypeError) as error:
-        raise InputError(
-            f"{source}: this is no description of uvos_jax weights ({error!r})"
-        ) from None

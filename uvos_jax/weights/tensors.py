@@ -1,5 +1,7 @@
 """Safetensors files, from a path or from the Hugging Face hub."""
 
+import hashlib
+from collections.abc import Iterable
 from pathlib import Path
 
 import jax.numpy as jnp  # also teaches NumPy bfloat16
@@ -35,6 +37,14 @@ def _read_pytorch(path: Path) -> dict[str, np.ndarray]:
         return {name: tensor.float().numpy() for name, tensor in state.items()}
     except Exception as error:  # unpickling fails in many ways
         raise InputError(f"{path}: this is no PyTorch state dict ({error})") from None
+
+
+def fingerprint(tensors: Iterable[np.ndarray]) -> str:
+    """SHA-256 of the values as float16, so that a half-precision copy has the same one."""
+    digest = hashlib.sha256()
+    for tensor in tensors:
+        digest.update(tensor.astype("<f2").tobytes())
+    return digest.hexdigest()
 
 
 def download(repository: str, name: str = TENSORS, advice: str = "") -> Path:

@@ -11,9 +11,7 @@ from orbax.checkpoint import v1 as ocp
 
 from uvos_jax.errors import InputError
 from uvos_jax.models.network import Variables
-from uvos_jax.weights.description import check_format
-
-CHECKPOINTS = "checkpoints"
+from uvos_jax.weights.description import CHECKPOINTS, check_format
 
 
 def checkpoint_folder(workdir: epath.PathLike) -> epath.Path:

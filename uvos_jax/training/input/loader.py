@@ -1,5 +1,6 @@
 """Decoding an example, and fetching its cues from its files or from the cache."""
 
+import functools
 import zlib
 from collections.abc import Iterable, Sequence
 
@@ -8,7 +9,7 @@ import numpy as np
 from uvos_jax.cues import stills
 from uvos_jax.cues.cache import CueCache
 from uvos_jax.cues.depth import Midas
-from uvos_jax.cues.flow import Dis, FlowEstimator, Pair
+from uvos_jax.cues.flow import FlowEstimator, Pair
 from uvos_jax.cues.resample import Size, resize_depth, resize_flow, resize_picture
 from uvos_jax.errors import InputError
 from uvos_jax.media.flow_files import read_flow
@@ -19,25 +20,33 @@ from uvos_jax.training.input.examples import Example
 
 
 class Loader:
-    """Without a flow estimator, frames read their files and stills use DIS."""
+    """Each of `flows` has a cache of its own. A sample names its estimator by its place there."""
 
-    def __init__(self, size: Size, flow: FlowEstimator | None, depth: Midas | None) -> None:
+    def __init__(self, size: Size, flows: Sequence[FlowEstimator], depth: Midas | None) -> None:
         self.size, self.half_size = size, (size[0] // 2, size[1] // 2)
-        self.flow, self.depth = flow or Dis(), depth
-        key = f"flow-{self.flow.key}-{size[1]}x{size[0]}-stills{stills.VERSION}"
-        self.cached_flow = CueCache(key, self._flow_sources, self._estimate_flow)
+        self.flows, self.depth = flows, depth
+        self._cached_flows = [
+            CueCache(
+                f"flow-{flow.key}-{size[1]}x{size[0]}-stills{stills.VERSION}",
+                self._flow_sources,
+                functools.partial(self._estimate_flow, flow),
+            )
+            for flow in flows
+        ]
 
-    def sample(self, example: Example, decoy: Example | None, seed: int) -> Sample:
+    def sample(self, example: Example, estimator: int, decoy: Example | None, seed: int) -> Sample:
         picture, aspect = self._picture(example)
         other, other_aspect = self._picture(decoy) if decoy else (np.zeros_like(picture), aspect)
-        flow, depth = self._flow(example), self._depth(example) if self.depth else None
+        flow, depth = self._flow(example, estimator), self._depth(example) if self.depth else None
         is_still = np.bool_(example.partner is None)
         return Sample(picture, aspect, flow, depth, is_still, other, other_aspect, np.uint32(seed))  # type: ignore[arg-type]
 
-    def fill_caches(self, examples: Sequence[Example]) -> int:
+    def fill_caches(self, examples: Sequence[Example], estimator: int) -> int:
         """Estimate the cues that `examples` lack, in batches, and return how many that was."""
-        needs_flow = [example for example in examples if not example.flow]
-        count = self.cached_flow.fill(needs_flow, self.flow.batch_size, self.flow.threads, "Flow")
+        flow, needs_flow = self.flows[estimator], [e for e in examples if not e.flow]
+        count = self._cached_flows[estimator].fill(
+            needs_flow, flow.batch_size, flow.threads, "Flow"
+        )
         if self.depth:
             count += self.depth.fill_cache([e.frame for e in examples if e.partner and not e.depth])
         return count
@@ -50,9 +59,9 @@ class Loader:
         aspect = frame.shape[1] * self.size[0] / (frame.shape[0] * self.size[1])
         return np.dstack(layers), np.float32(aspect)
 
-    def _flow(self, example: Example) -> np.ndarray:
+    def _flow(self, example: Example, estimator: int) -> np.ndarray:
         if not example.flow:
-            return self.cached_flow([example])[0]
+            return self._cached_flows[estimator]([example])[0]
         file, sign = example.flow
         return (sign * resize_flow(read_flow(file), self.half_size)).astype(np.float16)
 
@@ -68,8 +77,8 @@ class Loader:
             return example.frame, example.partner
         return example.frame, MemoryFile("mask", np.packbits(example.truth().foreground).tobytes())
 
-    def _estimate_flow(self, examples: list[Example]) -> list[np.ndarray]:
-        flows = self.flow([self._pair(example) for example in examples])
+    def _estimate_flow(self, estimator: FlowEstimator, examples: list[Example]) -> list[np.ndarray]:
+        flows = estimator([self._pair(example) for example in examples])
         return [resize_flow(flow, self.half_size) for flow in flows]
 
     def _pair(self, example: Example) -> Pair:

@@ -9,7 +9,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from uvos_jax.cues.depth import Midas
-from uvos_jax.cues.flow import flow_estimator
+from uvos_jax.cues.flow import Dis, FlowEstimator, flow_estimator
 from uvos_jax.datasets import open_dataset
 from uvos_jax.errors import InputError
 from uvos_jax.threads import usable_cores
@@ -18,8 +18,10 @@ from uvos_jax.training.input.augmentation import Sample
 from uvos_jax.training.input.examples import Example, clip_examples
 from uvos_jax.training.input.loader import Loader
 from uvos_jax.training.input.order import Key, plan_order
+from uvos_jax.weights import Model
 
 _CHUNK = 8192  # examples held at once: those from TFDS carry their files' bytes
+_ESTIMATOR_STREAM = 2**63  # of random numbers, apart from those of the positions
 
 
 def dataset_names(config: ConfigDict) -> list[str]:
@@ -28,9 +30,23 @@ def dataset_names(config: ConfigDict) -> list[str]:
     )
 
 
+def _flow_estimators(config: ConfigDict) -> list[FlowEstimator]:
+    """The run's own, then RAFT if it is mixed in. With flow files, stills still need DIS."""
+    if config.flow == "dis" and config.raft_weights:
+        sources = [("dis", None), ("raft", config.raft_weights)]
+    else:
+        sources = [(config.flow, config.raft_weights)]
+    return [flow_estimator(*source) or Dis() for source in sources]
+
+
 class Pipeline:
-    def __init__(self, config: ConfigDict, data: str | Path | None = None) -> None:
-        self.config, self.uses_depth = config, network_of(config).uses_depth
+    def __init__(
+        self, config: ConfigDict, data: str | Path | None = None, teacher: Model | None = None
+    ) -> None:
+        self.config = config
+        self.uses_depth = network_of(config).uses_depth or bool(
+            teacher and teacher.network.uses_depth
+        )
         self.sources, self.is_still, problems = {}, {}, []
         for name in dataset_names(config):
             try:
@@ -40,19 +56,25 @@ class Pipeline:
         if problems or not self.sources:
             raise InputError("\n".join([*problems, "config.datasets names the data to train on."]))
         depth = Midas(config.depth_weights) if self.uses_depth else None
-        self.loader = Loader(config.size, flow_estimator(config.flow, config.raft_weights), depth)
+        self.loader = Loader(config.size, _flow_estimators(config), depth)
         self.plan(config.steps)
 
     def plan(self, total_steps: int | None) -> None:
         """Fit the stages to a number of steps. None leaves them their own lengths."""
         self.lengths, self.order = plan_order(self.config, self.is_still, total_steps)
+        draws = np.random.default_rng([self.config.seed, _ESTIMATOR_STREAM]).random(len(self.order))
+        self._estimators = (draws < self.config.raft_share) * (len(self.loader.flows) - 1)
 
     def fill_caches(self, first_step: int = 0) -> int:
         """Estimate the missing cues of the examples that the remaining steps use."""
-        positions = range(first_step * self.config.batch_size, len(self.order))
-        keys = sorted({self.order[position] for position in positions})
-        chunks = (keys[at : at + _CHUNK] for at in range(0, len(keys), _CHUNK))
-        return sum(self.loader.fill_caches([*map(self._example, chunk)]) for chunk in chunks)
+        first, count = first_step * self.config.batch_size, 0
+        for estimator in range(len(self.loader.flows)):
+            positions = first + np.flatnonzero(self._estimators[first:] == estimator)
+            keys = sorted({self.order[position] for position in positions.tolist()})
+            for at in range(0, len(keys), _CHUNK):
+                examples = [self._example(key) for key in keys[at : at + _CHUNK]]
+                count += self.loader.fill_caches(examples, estimator)
+        return count
 
     def batches(
         self, first_step: int = 0, process: int = 0, processes: int = 1
@@ -90,4 +112,5 @@ class Pipeline:
         key, rng = self.order[position], np.random.default_rng([self.config.seed, position])
         seed, other = int(rng.integers(2**32)), self.order[int(rng.integers(len(self.order)))]
         paste = rng.random() < self.config.augmentation.paste and other != key
-        return self.loader.sample(self._example(key), self._example(other) if paste else None, seed)
+        decoy = self._example(other) if paste else None
+        return self.loader.sample(self._example(key), self._estimators[position], decoy, seed)

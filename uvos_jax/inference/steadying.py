@@ -1,0 +1,124 @@
+"""Steadying logits: each pixel is averaged along its path of flow through the nearby frames."""
+
+import functools
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple, TypeVar
+
+import cv2
+import numpy as np
+
+from uvos_jax.threads import map_ahead
+
+Item = TypeVar("Item")
+
+# Chosen on DAVIS 2016 train. docs/scoring.md has the method.
+RADIUS = 4  # frames on either side
+MAX_LOGIT = 8.0  # so that one confident mistake cannot outvote its neighbours
+COLOUR_TOLERANCE = 10.0  # the change along a path, in grey levels, that leaves 1 / e of the trust
+
+
+class Carrier(NamedTuple):
+    """Brings a neighbour's half-size map to this frame."""
+
+    source: np.ndarray  # [h, w, 2]: where (x, y) each pixel lies in the neighbour
+    trust: np.ndarray  # [h, w, 2], twice the same: near 0 where the flow is wrong or hidden
+
+    def __call__(self, votes: np.ndarray) -> np.ndarray:
+        return _look_up(votes, self.source) * self.trust
+
+
+class Link(NamedTuple):
+    """Between a frame and the next."""
+
+    from_next: Carrier
+    to_next: Carrier
+
+
+def link(picture: np.ndarray, following: np.ndarray, flow: np.ndarray) -> Link:
+    """`flow` points from one RGB picture to the following one, and has their size."""
+    picture, following, forward = _halve(picture), _halve(following), _halve(flow) / 2
+    grid = _grid(*forward.shape[:2])
+    backward = -cv2.remap(
+        forward, grid - forward, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE
+    )  # type: ignore[call-overload]
+
+    def carrier(target: np.ndarray, neighbour: np.ndarray, source: np.ndarray) -> Carrier:
+        change = cv2.absdiff(_look_up(neighbour, source), target).astype(np.float32)
+        mean_twice = np.full((2, 3), -1 / (3 * COLOUR_TOLERANCE), np.float32)
+        return Carrier(source, cv2.exp(cv2.transform(change, mean_twice)))
+
+    return Link(
+        carrier(picture, following, grid + forward), carrier(following, picture, grid + backward)
+    )
+
+
+class _Neighbour(NamedTuple):
+    votes: np.ndarray  # [h, w, 2]: a weighted sum of logits, and its weight
+    link: Link | None
+
+
+def steady(
+    frames: Iterable[tuple[Item, np.ndarray, Link | None]],
+) -> Iterator[tuple[Item, np.ndarray]]:
+    """From (item, logits, link to the next) to (item, steadied logits), `RADIUS` frames behind.
+
+    Nothing passes where there is no link.
+    """
+
+    def windows() -> Iterator[tuple[Item, np.ndarray, list[_Neighbour], list[_Neighbour]]]:
+        past: deque[_Neighbour] = deque(maxlen=RADIUS)
+        waiting: deque[tuple[Item, np.ndarray, _Neighbour]] = deque()
+
+        def release() -> tuple[Item, np.ndarray, list[_Neighbour], list[_Neighbour]]:
+            window = *waiting[0][:2], list(past), [neighbour for _, _, neighbour in waiting]
+            past.append(waiting.popleft()[2])
+            return window
+
+        for item, logits, onward in frames:
+            halved = _halve(logits).clip(-MAX_LOGIT, MAX_LOGIT)
+            waiting.append(
+                (item, logits, _Neighbour(cv2.merge([halved, np.ones_like(halved)]), onward))
+            )
+            if len(waiting) > RADIUS:
+                yield release()
+            if not onward:
+                while waiting:
+                    yield release()
+                past.clear()
+        while waiting:
+            yield release()
+
+    return map_ahead(lambda window: (window[0], _blend(*window[1:])), windows())
+
+
+def _blend(
+    logits: np.ndarray, past: Sequence[_Neighbour], rest: Sequence[_Neighbour]
+) -> np.ndarray:
+    """`rest` starts with this frame. All but its last are linked to their next."""
+    if not past and len(rest) == 1:
+        return logits
+    earlier = later = np.zeros_like(rest[0].votes)
+    for neighbour in past:
+        earlier = neighbour.link.to_next(earlier + neighbour.votes)  # type: ignore[union-attr]
+    for before, neighbour in reversed(list(pairwise(rest))):
+        later = before.link.from_next(later + neighbour.votes)  # type: ignore[union-attr]
+    total, weight = cv2.split(earlier + later + rest[0].votes)
+    # As a correction, so that the frame keeps its own finest detail.
+    correction = total / weight - rest[0].votes[..., 0]
+    return logits.clip(-MAX_LOGIT, MAX_LOGIT) + cv2.resize(correction, logits.shape[::-1])
+
+
+def _halve(x: np.ndarray) -> np.ndarray:
+    return cv2.resize(x, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+
+
+def _look_up(x: np.ndarray, source: np.ndarray) -> np.ndarray:
+    """Bilinear, with zeros outside."""
+    return cv2.remap(x, source, None, cv2.INTER_LINEAR)  # type: ignore[call-overload]
+
+
+@functools.lru_cache(maxsize=4)
+def _grid(height: int, width: int) -> np.ndarray:
+    return np.dstack(np.meshgrid(np.arange(width), np.arange(height))).astype(np.float32)
