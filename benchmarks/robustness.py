@@ -35,7 +35,7 @@ CHANGES: dict[str, Change] = {
 
 def main() -> None:
     tune_process()
-    segmenter, rng = uvos_jax.load("motion"), np.random.default_rng(0)
+    segmenter, rng = uvos_jax.load("motion", per_frame=True), np.random.default_rng(0)
     scores: dict[str, list[float]] = {name: [] for name in [*CHANGES, "static, frame to frame"]}
     for clip in open_dataset("davis16").clips[::4]:
         middle = list(clip.frames.values())[len(clip.frames) // 2 :][:4]
