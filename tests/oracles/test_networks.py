@@ -44,17 +44,24 @@ def check(ours, theirs, tolerance):
     assert error < tolerance
 
 
-def test_mobilenet_matches_timm():
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_mobilenet_matches_timm(dtype):
     network = MotionGuidedNet()
     variables = starting_variables(network, backbone=backbone_file(network))
     oracle = timm.create_model(
         "mobilenetv2_100.ra_in1k", pretrained=True, features_only=True
     ).eval()
+    variables = jax.tree.map(lambda x: np.array(x, dtype), variables)
+    oracle.to(getattr(torch, dtype))
     for stream in "appearance", "motion":
-        x, own = PICTURES[0], {name: tree[stream] for name, tree in variables.items()}
-        for stage, expected in enumerate(oracle(nchw(x))[1:]):
-            x = jax.jit(MobileNetV2().apply, static_argnums=2)(own, x, stage)
-            check(nchw(x), expected, 1e-4)
+        x, own = (
+            np.array(PICTURES[0], dtype),
+            {name: tree[stream] for name, tree in variables.items()},
+        )
+        for stage, expected in enumerate(oracle(torch.tensor(x).permute(0, 3, 1, 2))[1:]):
+            with jax.enable_x64(dtype == "float64"):
+                x = np.array(jax.jit(MobileNetV2().apply, static_argnums=2)(own, x, stage))
+            check(x.transpose(0, 3, 1, 2), expected, 1e-4)
 
 
 @pytest.mark.parametrize(("shared", "dtype"), [(True, "float32"), (False, "float64")])
