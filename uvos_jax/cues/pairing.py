@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from uvos_jax.cues.flow import dis_flow
+from uvos_jax.cues.resample import pixel_grid
 
 Item = TypeVar("Item")
 
@@ -47,7 +48,7 @@ def _differ_only_by_noise(a: np.ndarray, b: np.ndarray) -> bool:
 
 def _likeness(a: np.ndarray, b: np.ndarray) -> float:
     """The correlation of two grey pictures' detail, once the motion between them is undone."""
-    grid = np.dstack(np.meshgrid(*map(np.arange, a.shape[::-1]))).astype(np.float32)
+    grid = pixel_grid(*a.shape)
     source = grid + dis_flow(a, b, cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
     warped = cv2.remap(
         b, source[..., 0], source[..., 1], cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE

@@ -1,9 +1,19 @@
 """Bringing frames and cues to the network's size, on the host."""
 
+import functools
+
 import cv2
 import numpy as np
 
 Size = tuple[int, int]  # height, width
+
+
+@functools.lru_cache(maxsize=4)
+def pixel_grid(height: int, width: int) -> np.ndarray:
+    """Each pixel's own (x, y), as float32 [H, W, 2]. It is shared, and so read-only."""
+    grid = np.dstack(np.meshgrid(np.arange(width), np.arange(height))).astype(np.float32)
+    grid.flags.writeable = False
+    return grid
 
 
 def resize_picture(picture: np.ndarray, size: Size) -> np.ndarray:

@@ -3,6 +3,8 @@
 import cv2
 import numpy as np
 
+from uvos_jax.cues.resample import pixel_grid
+
 VERSION = 1  # part of the cache key: raise it when `second_frame` changes
 
 
@@ -10,7 +12,7 @@ def second_frame(picture: np.ndarray, mask: np.ndarray, rng: np.random.Generator
     """Warp the object and the background apart. `mask` is uint8, 255 on the object."""
     height, width = mask.shape
     extent = np.array([width, height], np.float32)
-    grid = np.dstack(np.meshgrid(np.arange(width), np.arange(height))).astype(np.float32)
+    grid = pixel_grid(height, width)
 
     def warp(layer: np.ndarray, strength: float) -> np.ndarray:
         """A random affine map plus a smooth wobble, of about `strength` times the size."""

@@ -1,6 +1,5 @@
 """Steadying logits: each pixel is averaged along its path of flow through the nearby frames."""
 
-import functools
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
@@ -9,6 +8,7 @@ from typing import NamedTuple, TypeVar
 import cv2
 import numpy as np
 
+from uvos_jax.cues.resample import pixel_grid
 from uvos_jax.threads import map_ahead
 
 Item = TypeVar("Item")
@@ -39,7 +39,7 @@ class Link(NamedTuple):
 def link(picture: np.ndarray, following: np.ndarray, flow: np.ndarray) -> Link:
     """`flow` points from one RGB picture to the following one, and has their size."""
     picture, following, forward = _halve(picture), _halve(following), _halve(flow) / 2
-    grid = _grid(*forward.shape[:2])
+    grid = pixel_grid(*forward.shape[:2])
     backward = -cv2.remap(
         forward, grid - forward, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE
     )  # type: ignore[call-overload]
@@ -117,8 +117,3 @@ def _halve(x: np.ndarray) -> np.ndarray:
 def _look_up(x: np.ndarray, source: np.ndarray) -> np.ndarray:
     """Bilinear, with zeros outside."""
     return cv2.remap(x, source, None, cv2.INTER_LINEAR)  # type: ignore[call-overload]
-
-
-@functools.lru_cache(maxsize=4)
-def _grid(height: int, width: int) -> np.ndarray:
-    return np.dstack(np.meshgrid(np.arange(width), np.arange(height))).astype(np.float32)
