@@ -2,7 +2,10 @@
 
 import ctypes
 import functools
+import mmap
+import os
 import platform
+from pathlib import Path
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # from glibc's malloc.h
 _GAP = 2**31  # bytes of address space; they take no memory until they are used
@@ -18,11 +21,27 @@ def keep_freed_memory() -> None:
     if platform.libc_ver()[0] != "glibc":
         return
     libc = ctypes.CDLL(None)
+    libc.malloc.restype = ctypes.c_size_t
     for setting, value in (_M_ARENA_MAX, 1), (_M_MMAP_MAX, 0), (_M_TRIM_THRESHOLD, -1):
         libc.mallopt(setting, value)
 
     # Small blocks go into a gap, fenced off below the largest. Otherwise one of them can nibble
     # at freed scratch space, which then no longer fits, and the peak doubles.
-    libc.malloc.restype = ctypes.c_void_p
-    gap, _fence = (libc.malloc(ctypes.c_size_t(size)) for size in (_GAP, 2**26))
-    libc.free(ctypes.c_void_p(gap))
+    sizes = _GAP, 2**26, _spare_address_space()
+    gap, _fence, spare = (libc.malloc(ctypes.c_size_t(size)) for size in sizes)
+    for start, size in (gap, sizes[0]), (spare, sizes[2]):
+        page = ctypes.c_void_p(start - start % mmap.PAGESIZE)
+        libc.madvise(page, ctypes.c_size_t(size), mmap.MADV_HUGEPAGE)
+        libc.free(ctypes.c_void_p(start))
+
+
+def _spare_address_space() -> int:
+    """Only heap that exists can be marked for huge pages, so it grows ahead where that is free."""
+    import resource
+
+    limits = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
+    policy = Path("/proc/sys/vm/overcommit_memory")
+    unbounded = policy.exists() and policy.read_text().strip() != "2"
+    if unbounded and all(limit == resource.RLIM_INFINITY for limit in limits):
+        return os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE // 2
+    return 0

@@ -1,5 +1,7 @@
 """Process-wide settings. The command owns its process, so it makes them; the library never does."""
 
+import atexit
+import gc
 import importlib.util
 
 from uvos_jax.allocator import keep_freed_memory
@@ -8,6 +10,9 @@ from uvos_jax.storage import cache_folder
 
 def tune_process() -> None:
     """Call it before JAX starts its threads."""
+    # Imports and tracing make millions of objects that last, and each collection walks them all.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     only_cpu = not any(importlib.util.find_spec(name) for name in ("jax_plugins", "libtpu"))
     if only_cpu:
         keep_freed_memory()
