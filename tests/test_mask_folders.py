@@ -77,7 +77,7 @@ def test_processes_give_the_scores_and_the_refusals_of_threads(tmp_path, monkeyp
     monkeypatch.chdir(tmp_path)
     in_threads = score_masks("guess", "truth", "truth")
     monkeypatch.setattr(workers, "ITEMS_PER_PROCESS", 1)
-    monkeypatch.setattr(workers, "usable_cores", lambda: 2)
+    monkeypatch.setattr(workers, "worker_count", lambda: 2)
     monkeypatch.setattr(workers, "map_ahead", None)
     assert score_masks("guess", "truth", "truth") == in_threads
     (tmp_path / "guess/b/4.png").write_bytes(b"")

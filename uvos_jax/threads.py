@@ -16,11 +16,16 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def worker_count(most: int = 16) -> int:
+    """One for each core, up to where more would only hold more frames in memory."""
+    return min(usable_cores(), most)
+
+
 def map_ahead(
     function: Callable[[Item], Result], items: Iterable[Item], threads: int | None = None
 ) -> Iterator[Result]:
     """A lazy, ordered `map` in threads, which holds one item for each of them and one more."""
-    threads = threads or min(usable_cores(), 16)
+    threads = threads or worker_count()
     pending: deque[Future[Result]] = deque()
     with ThreadPoolExecutor(threads) as pool:
         for item in items:

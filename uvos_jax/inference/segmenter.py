@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import starmap
+from itertools import chain, pairwise, starmap
 from typing import Any, NamedTuple
 
 import cv2
@@ -22,10 +22,11 @@ from uvos_jax.models import Network
 from uvos_jax.models.network import Variables
 from uvos_jax.ops.cuda import jit_as_one_graph
 from uvos_jax.ops.mesh import along, batch_mesh
-from uvos_jax.threads import map_ahead, map_batches
+from uvos_jax.threads import map_ahead, map_batches, worker_count
 from uvos_jax.weights import Model, Preprocessing
 
 CueReader = Callable[[str], np.ndarray]  # a frame's name to its cue, at any size
+_LIGHT_THREADS = 4  # for a stage that takes a tenth of the time of DIS, at any size of frame
 
 
 class Result(NamedTuple):
@@ -48,7 +49,6 @@ class Result(NamedTuple):
 class _Job:
     """One frame on its way through the stages."""
 
-    index: int
     frame: Frame
     picture: np.ndarray  # at the network's size
     cues: list[np.ndarray] = field(default_factory=list)  # flow, then depth if it is used
@@ -122,26 +122,26 @@ class Segmenter:
         read_depth: CueReader | None = None,
     ) -> Iterator[Result]:
         """Segment `frames`, or those whose names are `wanted`. Cues not read are estimated."""
-        pairs = with_partners(
-            map_ahead(self._shrink, enumerate(frames)),
-            lambda a, b: has_no_flow(a.picture, b.picture),
-        )
-        pairs = _chosen(pairs, wanted)
+        # Every stage has threads: whatever ran in the caller's would cap the speed on many cores.
+        neighbours = pairwise(chain(map_ahead(self._shrink, frames), [None]))
+        jobs = map_ahead(_add_following, neighbours, worker_count(_LIGHT_THREADS))
+        pairs = _chosen(with_partners(jobs, lambda job, _: job.following is None), wanted)
         jobs = self._with_flow(pairs, read_flow)
         if self.model.network.uses_depth:
             jobs = self._with_depth(jobs, read_depth)
+        if self.reach:
+            jobs = map_ahead(_add_link, jobs, worker_count(_LIGHT_THREADS))
+        # With two, one batch's copies and serial steps overlap the other's arithmetic.
+        done = map_batches(self._run, jobs, self.batch_size, worker_count(2))
         if not self.reach:
-            done = map_batches(self._run, jobs, self.batch_size, threads=1)
             return (Result(job.frame, logits) for job, logits in done)
-        done = map_batches(self._run, map_ahead(_add_link, jobs), self.batch_size, threads=1)
         return starmap(
             Result, steadying.steady((job.frame, logits, job.link) for job, logits in done)
         )
 
-    def _shrink(self, numbered: tuple[int, Frame]) -> _Job:
-        index, frame = numbered
+    def _shrink(self, frame: Frame) -> _Job:
         size = self.model.preprocessing.size_for(*frame.pixels.shape[:2])
-        return _Job(index, frame, resize_picture(frame.pixels, size))
+        return _Job(frame, resize_picture(frame.pixels, size))
 
     def _with_flow(
         self, pairs: Iterable[tuple[_Job, _Job]], read: CueReader | None
@@ -179,14 +179,21 @@ class Segmenter:
         return list(zip(batch, np.asarray(logits), strict=False))
 
 
+def _add_following(neighbours: tuple[Any, _Job | None]) -> _Job:
+    job, following = neighbours
+    if following and not has_no_flow(job.picture, following.picture):
+        job.following = following.picture
+    return job
+
+
 def _chosen(
     pairs: Iterable[tuple[_Job, _Job]], wanted: Container[str] | None
 ) -> Iterator[tuple[_Job, _Job]]:
-    """The wanted jobs with their partners. Each learns whether the next such job is its partner."""
+    """The wanted jobs with their partners. None is linked to a frame that is left out."""
     for job, partner in pairs:
+        if wanted is not None and partner.frame.name not in wanted:
+            job.following = None
         if wanted is None or job.frame.name in wanted:
-            if partner.index > job.index and (wanted is None or partner.frame.name in wanted):
-                job.following = partner.picture
             yield job, partner
 
 

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from uvos_jax.cues.resample import pixel_grid
-from uvos_jax.threads import map_ahead
+from uvos_jax.threads import map_ahead, worker_count
 
 Item = TypeVar("Item")
 
@@ -23,10 +23,13 @@ class Carrier(NamedTuple):
     """Brings a neighbour's half-size map to this frame."""
 
     source: np.ndarray  # [h, w, 2]: where (x, y) each pixel lies in the neighbour
-    trust: np.ndarray  # [h, w, 2], twice the same: near 0 where the flow is wrong or hidden
+    trust: np.ndarray  # [h, w]: near 0 where the flow is wrong or hidden
 
     def __call__(self, votes: np.ndarray) -> np.ndarray:
-        return _look_up(votes, self.source) * self.trust
+        carried = np.empty_like(votes)
+        for plane, out in zip(votes, carried, strict=True):  # OpenCV is slow on two channels
+            np.multiply(_look_up(plane, self.source), self.trust, out=out)
+        return carried
 
 
 class Link(NamedTuple):
@@ -46,8 +49,8 @@ def link(picture: np.ndarray, following: np.ndarray, flow: np.ndarray) -> Link:
 
     def carrier(target: np.ndarray, neighbour: np.ndarray, source: np.ndarray) -> Carrier:
         change = cv2.absdiff(_look_up(neighbour, source), target).astype(np.float32)
-        mean_twice = np.full((2, 3), -1 / (3 * COLOUR_TOLERANCE), np.float32)
-        return Carrier(source, cv2.exp(cv2.transform(change, mean_twice)))
+        mean = np.full((1, 3), -1 / (3 * COLOUR_TOLERANCE), np.float32)
+        return Carrier(source, cv2.exp(cv2.transform(change, mean)))
 
     return Link(
         carrier(picture, following, grid + forward), carrier(following, picture, grid + backward)
@@ -55,7 +58,7 @@ def link(picture: np.ndarray, following: np.ndarray, flow: np.ndarray) -> Link:
 
 
 class _Neighbour(NamedTuple):
-    votes: np.ndarray  # [h, w, 2]: a weighted sum of logits, and its weight
+    votes: np.ndarray  # [2, h, w]: a weighted sum of logits, and its weight
     link: Link | None
 
 
@@ -78,9 +81,8 @@ def steady(
 
         for item, logits, onward in frames:
             halved = _halve(logits).clip(-MAX_LOGIT, MAX_LOGIT)
-            waiting.append(
-                (item, logits, _Neighbour(cv2.merge([halved, np.ones_like(halved)]), onward))
-            )
+            votes = np.stack([halved, np.ones_like(halved)])
+            waiting.append((item, logits, _Neighbour(votes, onward)))
             if len(waiting) > RADIUS:
                 yield release()
             if not onward:
@@ -90,7 +92,7 @@ def steady(
         while waiting:
             yield release()
 
-    return map_ahead(lambda window: (window[0], _blend(*window[1:])), windows())
+    return map_ahead(lambda window: (window[0], _blend(*window[1:])), windows(), worker_count(4))
 
 
 def _blend(
@@ -104,9 +106,9 @@ def _blend(
         earlier = neighbour.link.to_next(earlier + neighbour.votes)  # type: ignore[union-attr]
     for before, neighbour in reversed(list(pairwise(rest))):
         later = before.link.from_next(later + neighbour.votes)  # type: ignore[union-attr]
-    total, weight = cv2.split(earlier + later + rest[0].votes)
+    total, weight = earlier + later + rest[0].votes
     # As a correction, so that the frame keeps its own finest detail.
-    correction = total / weight - rest[0].votes[..., 0]
+    correction = total / weight - rest[0].votes[0]
     return logits.clip(-MAX_LOGIT, MAX_LOGIT) + cv2.resize(correction, logits.shape[::-1])
 
 

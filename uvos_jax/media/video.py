@@ -4,18 +4,22 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from fractions import Fraction
+from itertools import chain, takewhile
 from pathlib import Path
 from typing import Any
 
 import av
 import numpy as np
 from av.container import InputContainer
-from av.video.reformatter import Interpolation, VideoReformatter
+from av.video.reformatter import Interpolation
 
 from uvos_jax.errors import InputError
 from uvos_jax.media.footage import DEFAULT_RATE, Frame
 from uvos_jax.media.pictures import check_size
 from uvos_jax.media.truncation import is_truncated
+from uvos_jax.threads import map_ahead, worker_count
+
+_Timed = tuple[av.VideoFrame, Fraction, Fraction]  # with its time and its duration
 
 _ACCURATE = Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
 _TEXT_CODECS = ("ansi", "bintext", "idf", "xbin")  # FFmpeg would draw a text file as a video
@@ -68,19 +72,23 @@ class Video:
             self.length = round(span * (stream.average_rate or self.rate)) if span > 0 else None
 
     def __iter__(self) -> Iterator[Frame]:
-        count, to_picture = 0, None
         with open_container(self.path) as container:
             stream = self._picture_stream(container)
-            for frame, time, duration in self._timed_frames(container, stream):
-                if self.end is not None and time >= self.end:
-                    break
-                if time >= self.start:
-                    to_picture = to_picture or self._display(stream, frame)
-                    yield Frame(f"{count:05d}", to_picture(frame), time - self.start, duration)
-                    count += 1
-        if not count:
-            cause = "lies between the start and the end" if self.start or self.end else "decodes"
-            raise InputError(f"{self.path}: no frame {cause}")
+            decoded = self._timed_frames(container, stream)
+            before_end = takewhile(lambda t: self.end is None or t[1] < self.end, decoded)
+            chosen = (timed for timed in before_end if timed[1] >= self.start)
+            if not (first := next(chosen, None)):
+                cause = (
+                    "lies between the start and the end" if self.start or self.end else "decodes"
+                )
+                raise InputError(f"{self.path}: no frame {cause}")
+            to_picture = self._display(stream, first[0])
+
+            def convert(numbered: tuple[int, _Timed]) -> Frame:
+                index, (frame, time, duration) = numbered
+                return Frame(f"{index:05d}", to_picture(frame), time - self.start, duration)
+
+            yield from map_ahead(convert, enumerate(chain([first], chosen)), worker_count(8))
 
     def _display(
         self, stream: av.VideoStream, first: av.VideoFrame
@@ -88,7 +96,7 @@ class Video:
         """Gives square pixels, quarter turns and a front camera's mirroring, at `first`'s size."""
         width, height = round(first.width * (stream.sample_aspect_ratio or 1)), first.height
         check_size(self.path, height, width)
-        matrix, reformatter = first.side_data.get("DISPLAYMATRIX"), VideoReformatter()
+        matrix = first.side_data.get("DISPLAYMATRIX")
         a, b, _, c, d = (
             np.frombuffer(bytes(matrix), np.int32)[:5].tolist() if matrix else (1, 0, 0, 0, 1)
         )
@@ -96,7 +104,7 @@ class Video:
         down, across = (-1 if entry < 0 else 1 for entry in ((b, c) if turned else (d, a)))
 
         def to_picture(frame: av.VideoFrame) -> np.ndarray:
-            rgb = reformatter.reformat(frame, width, height, "rgb24", interpolation=_ACCURATE)
+            rgb = frame.reformat(width, height, "rgb24", interpolation=_ACCURATE, threads=1)
             pixels = rgb.to_ndarray().swapaxes(0, 1) if turned else rgb.to_ndarray()
             return np.ascontiguousarray(pixels[::down, ::across])
 
@@ -114,10 +122,8 @@ class Video:
             raise InputError(f"{self.path}: the file is not a video in a codec that can be decoded")
         return streams[0]
 
-    def _timed_frames(
-        self, container: InputContainer, stream: av.VideoStream
-    ) -> Iterator[tuple[av.VideoFrame, Fraction, Fraction]]:
-        """Frames with their times, which always rise, and their durations."""
+    def _timed_frames(self, container: InputContainer, stream: av.VideoStream) -> Iterator[_Timed]:
+        """The times always rise."""
         stream.codec_context.thread_type = "AUTO"
         # Other containers seek to near a time, not to the key frame before it.
         if self.start and any(name in container.format.name for name in ("mp4", "matroska")):

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
 from uvos_jax.allocator import keep_freed_memory
-from uvos_jax.threads import map_ahead, usable_cores
+from uvos_jax.threads import map_ahead, worker_count
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -19,7 +19,7 @@ _ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OPENCV_FOR_THREADS_NUM": "1"}
 
 def map_in_processes(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
     """An ordered `map`. Little work, or a caller that may not have children, gets threads."""
-    count = min(usable_cores(), len(items) // ITEMS_PER_PROCESS, 16)
+    count = min(worker_count(), len(items) // ITEMS_PER_PROCESS)
     if count < 2 or multiprocessing.current_process().daemon:
         yield from map_ahead(function, items)
         return

@@ -12,7 +12,7 @@ from uvos_jax.cues.depth import Midas
 from uvos_jax.cues.flow import Dis, FlowEstimator, flow_estimator
 from uvos_jax.datasets import open_dataset
 from uvos_jax.errors import InputError
-from uvos_jax.threads import usable_cores
+from uvos_jax.threads import worker_count
 from uvos_jax.training.config import network_of
 from uvos_jax.training.input.augmentation import Sample
 from uvos_jax.training.input.examples import Example, clip_examples
@@ -87,7 +87,7 @@ class Pipeline:
             samples = [self._sample(int(position)) for position in (step * size + own).flat]
             return jax.tree.map(lambda *xs: np.stack(xs).reshape(own.shape + xs[0].shape), *samples)
 
-        workers = self.config.workers or min(usable_cores(), 16)
+        workers = self.config.workers or worker_count()
         batches = grain.MapDataset.range(first_step, sum(self.lengths)).map(batch)
         return iter(batches.to_iter_dataset(grain.ReadOptions(workers, workers + 1)))
 
