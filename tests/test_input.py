@@ -19,7 +19,7 @@ from uvos_jax.cues.pairing import has_no_flow, with_partners
 from uvos_jax.cues.stills import second_frame
 from uvos_jax.datasets import open_dataset
 from uvos_jax.datasets.generated import generate_clip
-from uvos_jax.media.flow_files import read_flow
+from uvos_jax.media.flow_files import STEPS_PER_TURN, WHEEL_COLOURS, WHEEL_STEPS, read_flow
 from uvos_jax.media.masks import read_mask
 from uvos_jax.media.pictures import in_memory
 from uvos_jax.training import Stage
@@ -239,6 +239,16 @@ def test_reading_a_flow_picture_undoes_drawing_it(seed):
     picture = np.round(255 * np.asarray(flow_picture(flow))).astype(np.uint8)
     expected = flow / np.linalg.norm(flow, axis=-1).max()
     np.testing.assert_allclose(read_flow(in_memory("a.png", picture)), expected, atol=0.015)
+
+
+@given(st.integers(0, 2**16))
+def test_a_flow_picture_has_the_hue_of_the_exact_angle(seed):
+    flow = np.random.default_rng(seed).normal(0, 5, (8, 20, 2)).astype(np.float32)
+    flow[:4, :4] = np.dstack(np.meshgrid(*[[-3, -0.0, 0.0, 3]] * 2))  # the wheel has a seam
+    steps = (np.arctan2(-flow[..., 1], -flow[..., 0]) / np.pi + 1) * STEPS_PER_TURN / 2
+    hue = np.dstack([np.interp(steps, WHEEL_STEPS, part) for part in np.transpose(WHEEL_COLOURS)])
+    length = np.linalg.norm(flow, axis=-1, keepdims=True)
+    np.testing.assert_allclose(flow_picture(flow), 1 - length / length.max() * (1 - hue), atol=5e-6)
 
 
 def test_small_flow_stays_pale():
