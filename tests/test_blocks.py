@@ -14,6 +14,8 @@ from uvos_jax.nn.convolution import ConvNorm
 from uvos_jax.nn.convolve import convolve
 from uvos_jax.nn.covariance import mean_and_covariance
 from uvos_jax.nn.resize import resize
+from uvos_jax.nn.transformer_block import gelu
+from uvos_jax.nn.winograd import winograd
 
 
 def normal(*shape):
@@ -175,6 +177,7 @@ def xla_convolve(x, kernel, stride=1):
         ((2, 5, 6, 6), (3, 3, 6, 2), 1),
         ((2, 5, 6, 2), (3, 3, 2, 6), 1),
         ((2, 7, 6, 6), (3, 3, 6, 2), 2),
+        ((2, 7, 6, 2), (3, 3, 2, 6), 2),
     ],
 )
 def test_every_form_of_convolution_has_xlas_result_and_gradients(shape, kernel, stride):
@@ -184,6 +187,34 @@ def test_every_form_of_convolution_has_xlas_result_and_gradients(shape, kernel, 
         for f in (convolve, xla_convolve)
     )
     assert_trees_close(ours, xlas, 2e-5)
+
+
+@pytest.mark.parametrize("shape", [(2, 22, 25, 16), (1, 3, 172, 64)])
+def test_winograd_has_xlas_result_and_gradients_on_maps_that_tiles_do_not_fit(shape):
+    x, kernel = normal(*shape), normal(3, 3, shape[-1], shape[-1] + 1) / (3 * shape[-1] ** 0.5)
+    assert "winograd" in str(jax.make_jaxpr(functools.partial(with_gradients, convolve))(x, kernel))
+    with jax.enable_x64():
+        exact = np.float64(x), np.float64(kernel)
+        expected = jax.device_get(with_gradients(xla_convolve, *exact))
+        assert_trees_close(jax.device_get(with_gradients(convolve, *exact)), expected, 1e-10)
+    np.testing.assert_allclose(winograd(x, kernel), xla_convolve(x, kernel), atol=5e-5)
+
+
+def test_bfloat16_is_kept_from_winograd():
+    x, kernel = normal(1, 24, 24, 64), normal(3, 3, 64, 64)
+    assert "winograd" in str(jax.make_jaxpr(convolve)(x, kernel))
+    assert "winograd" not in str(jax.make_jaxpr(convolve)(x.astype(jax.numpy.bfloat16), kernel))
+
+
+def test_a_parameter_of_the_wrong_shape_is_refused_by_name():
+    variables = random_variables(ConvNorm(4), MAPS[0], train=False)
+    with pytest.raises(flax.errors.ScopeParamShapeError, match="kernel"):
+        ConvNorm(5).apply(variables, MAPS[0], False)
+
+
+def test_gelu_is_flaxs_exact_one():
+    x = np.linspace(-12, 12, 999, dtype=np.float32)
+    np.testing.assert_allclose(gelu(x), flax.linen.gelu(x, approximate=False), atol=3e-6)
 
 
 @pytest.mark.parametrize("platform", ["cpu", "gpu"])

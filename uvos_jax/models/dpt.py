@@ -10,7 +10,7 @@ from uvos_jax.nn import MixedAttention
 from uvos_jax.nn.convolution import Conv
 from uvos_jax.nn.linear import linear
 from uvos_jax.nn.resize import resize
-from uvos_jax.nn.transformer_block import feed_forward
+from uvos_jax.nn.transformer_block import feed_forward, gelu
 
 PATCH = 16
 
@@ -67,7 +67,7 @@ class Dpt(nn.Module):
         """Give each patch the class token, and make a map at the level's stride."""
         patches, width = tokens[:, 1:], self.neck_widths[level]
         both = jnp.concatenate([patches, jnp.broadcast_to(tokens[:, :1], patches.shape)], -1)
-        x = nn.gelu(linear(both, self.width, f"readout_{level}"), approximate=False)
+        x = gelu(linear(both, self.width, f"readout_{level}"))
         x = rearrange(
             linear(x, width, f"project_{level}"), "b (h w) c -> b h w c", h=self.side // PATCH
         )

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from uvos_jax.nn.covariance import mean_and_covariance
+from uvos_jax.nn.parameter import parameter
 
 MOMENTUM, EPSILON = 0.9, 1e-5  # PyTorch's
 
@@ -30,9 +31,9 @@ class BatchNorm(nn.Module):
             for variable, moment in zip(running, moments, strict=True):
                 variable.value = MOMENTUM * variable.value + (1 - MOMENTUM) * moment
         mean, variance = moments or (variable.value for variable in running)
-        scale = self.param("scale", nn.initializers.ones, (self.features,))
+        scale = parameter(self, "scale", nn.initializers.ones, self.features)
         factor = scale * jax.lax.rsqrt(variance + EPSILON)
-        return factor, self.param("bias", nn.initializers.zeros, (self.features,)) - mean * factor
+        return factor, parameter(self, "bias", nn.initializers.zeros, self.features) - mean * factor
 
 
 def moments_of(x: Float[Array, "B H W C"]) -> Moments:

@@ -5,11 +5,18 @@ from jaxtyping import Array, Float
 
 from uvos_jax.nn.batch_norm import BatchNorm, moments_of, moments_of_product
 from uvos_jax.nn.convolve import convolve, convolve_joined, join
+from uvos_jax.nn.parameter import parameter
 
 Maps = Float[Array, "B H W C"] | list[Float[Array, "B _ _ _"]]  # a list stands for its `join`
 
 # PyTorch's scale, which the learning rates were tuned for.
 _KERNEL_INIT = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")
+
+
+def _parts(x: Maps) -> tuple[list[Array], int]:
+    """The maps as a list, and their channels in all."""
+    maps = x if isinstance(x, list) else [x]
+    return maps, sum(part.shape[-1] for part in maps)
 
 
 class Conv(nn.Module):
@@ -22,10 +29,10 @@ class Conv(nn.Module):
 
     @nn.compact
     def __call__(self, x: Float[Array, "B H W C"]) -> Float[Array, "B h w features"]:
-        kernel = self.param("kernel", _KERNEL_INIT, (*self.size, x.shape[-1], self.features))
+        kernel = parameter(self, "kernel", _KERNEL_INIT, *self.size, x.shape[-1], self.features)
         y = convolve(x, kernel, self.stride)
         if self.use_bias:
-            y = y + self.param("bias", nn.initializers.zeros, (self.features,)).astype(x.dtype)
+            y = y + parameter(self, "bias", nn.initializers.zeros, self.features).astype(x.dtype)
         return y
 
 
@@ -39,13 +46,11 @@ class ConvNorm(nn.Module):
 
     @nn.compact
     def __call__(self, x: Maps, train: bool) -> Float[Array, "B h w features"]:
-        maps = x if isinstance(x, list) else [x]
-        channels, dtype = sum(part.shape[-1] for part in maps), maps[0].dtype
+        maps, channels = _parts(x)
+        dtype = maps[0].dtype
         shape = (self.size, self.size, 1 if self.depthwise else channels, self.features)
-        kernel, norm = (
-            self.param("kernel", _KERNEL_INIT, shape),
-            BatchNorm(self.features, name="norm"),
-        )
+        kernel = parameter(self, "kernel", _KERNEL_INIT, *shape)
+        norm = BatchNorm(self.features, name="norm")
         widens = (self.size, self.stride) == (1, 1) and self.features > 2 * channels
         if train and not widens:
             y = convolve_joined(maps, kernel, self.stride)
@@ -65,7 +70,7 @@ class Residual(nn.Module):
     def __call__(self, x: Maps, train: bool) -> Float[Array, "B H W features"]:
         branch = nn.relu(ConvNorm(self.features, name="first")(x, train))
         branch = ConvNorm(self.features, name="second")(branch, train)
-        maps = x if isinstance(x, list) else [x]
-        if sum(part.shape[-1] for part in maps) == self.features:
+        maps, channels = _parts(x)
+        if channels == self.features:
             return nn.relu(branch + join(maps))
         return nn.relu(branch + ConvNorm(self.features, size=1, name="skip")(maps, train))

@@ -1,5 +1,6 @@
 """Convolution, in the form that is fastest for its shape and platform."""
 
+import functools
 from collections.abc import Sequence
 
 import jax
@@ -10,6 +11,7 @@ from jaxtyping import Array, Float
 
 from uvos_jax.nn.depthwise import depthwise_by_shifts
 from uvos_jax.nn.resize import resize
+from uvos_jax.nn.winograd import winograd
 from uvos_jax.ops.shifts import shifted_views
 
 
@@ -25,9 +27,17 @@ def convolve(
     if jax.default_backend() == "cpu" and kernel.shape[0] == kernel.shape[1]:
         if groups == kernel.shape[3] > 1:
             return depthwise_by_shifts(x, kernel, stride)
-        if groups == 1 and max(kernel.shape[2:]) >= 2 * min(kernel.shape[2:]):
+        if groups == 1:
+            if _suits_winograd(x, kernel, stride, least_channels=64):
+                return winograd(x, kernel)
             return _convolve_on_cpu(x, kernel, stride)
     return _convolve(x, kernel, stride)
+
+
+def _suits_winograd(x: Array, kernel: Array, stride: int, least_channels: int) -> bool:
+    """Its transforms pay on wide layers, and that of the kernel only on maps of many tiles."""
+    applies = (len(kernel), stride) == (3, 1) and x.dtype.itemsize >= 4
+    return applies and min(kernel.shape[2:]) >= least_channels and x.shape[1] * x.shape[2] >= 512
 
 
 def _convolve(x: Array, kernel: Array, stride: int) -> Array:
@@ -48,14 +58,15 @@ _convolve_on_cpu = jax.custom_jvp(_convolve, nondiff_argnums=(2,))
 def _tangent(
     stride: int, primals: tuple[Array, Array], tangents: tuple[Array, Array]
 ) -> tuple[Array, Array]:
-    """Makes the kernel's gradient one matrix product, which takes half the time of XLA's form."""
+    """XLA's gradient for a kernel is slow, so these forms make it matrix products."""
     (x, kernel), (x_tangent, kernel_tangent) = primals, tangents
+    if _suits_winograd(x, kernel, stride, least_channels=16):
+        return jax.jvp(winograd, primals, tangents)
     size, _, channels, features = kernel.shape
-    if stride > 1 or channels < features:  # the narrower side is the one that is copied K x K times
-        windows = jnp.concatenate(shifted_views(x, size, stride), -1)
-        change = convolve(windows, kernel_tangent.reshape(1, 1, -1, features))
-    else:
-        change = _convolve_by_taps(x, kernel_tangent, x.shape[1:3])
+    if 2 * channels > features:  # too wide an input to copy K x K times
+        return jax.jvp(functools.partial(_convolve, stride=stride), primals, tangents)
+    windows = jnp.concatenate(shifted_views(x, size, stride), -1)
+    change = convolve(windows, kernel_tangent.reshape(1, 1, -1, features))
     return _convolve(x, kernel, stride), _convolve(x_tangent, kernel, stride) + change
 
 

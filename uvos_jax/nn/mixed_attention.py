@@ -42,7 +42,7 @@ class MixedAttention(nn.Module):
             qkv = jnp.stack(projected, 1)
 
         together = min(2 if self.mixing else 1, modalities)
-        groups = [qkv[:, :together], *(qkv[:, t : t + 1] for t in range(together, modalities))]
+        groups = jnp.split(qkv, list(range(together, modalities)), 1)
         attended = [
             self_attention(rearrange(g, "b t n d -> b (t n) d"), self.heads, self.implementation)
             for g in groups

@@ -3,15 +3,23 @@
 from collections.abc import Callable
 
 import flax.linen as nn
+import jax
+import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from uvos_jax.nn.linear import linear
 
 
+def gelu(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+    """The exact GELU by `erf`, which is one polynomial. Flax's takes `erfc`, which is three."""
+    exact = x.astype(jnp.promote_types(x.dtype, jnp.float32))
+    return (exact * (0.5 + 0.5 * jax.lax.erf(exact * 0.5**0.5))).astype(x.dtype)
+
+
 def feed_forward(tokens: Float[Array, "*batch D"], low_rank: int = 0) -> Float[Array, "*batch D"]:
     """Add a ViT's MLP to the calling module."""
     width = tokens.shape[-1]
-    hidden = nn.gelu(linear(tokens, 4 * width, "mlp_in", low_rank), approximate=False)
+    hidden = gelu(linear(tokens, 4 * width, "mlp_in", low_rank))
     return linear(hidden, width, "mlp_out", low_rank)
 
 
