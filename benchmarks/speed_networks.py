@@ -6,6 +6,7 @@ eagerly in float32. Both are channels-last.
 
 import functools
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -172,7 +173,7 @@ def cues(scratch: Path) -> Iterator[Row]:
     raft = torchvision.models.optical_flow.raft_small().eval()
     save_file(raft.state_dict(), scratch / "raft.safetensors")
     flow, run_raft = RaftFlow(scratch / "raft.safetensors"), tuned(lambda a, b: raft(a, b)[-1])
-    pairs = [frame_pair()] * flow.batch_size
+    pairs = [*pairwise(f.pixels.copy() for f in generated_frames(flow.batch_size + 1, 384, 672))]
     placed(raft)
 
     def scaled(pictures: Any) -> torch.Tensor:

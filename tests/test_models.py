@@ -1,5 +1,7 @@
 """The networks, and RAFT and DPT as far as they can be tested without their oracles."""
 
+from pathlib import Path
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -8,6 +10,7 @@ import pytest
 from scipy import ndimage
 
 from tests.helpers import random_variables, stored_example, tiny_model
+from uvos_jax.cues import raft
 from uvos_jax.inference.preprocessing import network_inputs
 from uvos_jax.models import MixedTransformer, MotionGuidedNet
 from uvos_jax.models.correlation import correlation_pyramid, look_up
@@ -80,8 +83,22 @@ def test_rafts_look_up_samples_the_pooled_volume():
 
 @pytest.mark.parametrize(("large", "count"), [(False, 990_162), (True, 5_257_536)])
 def test_raft_has_torchvisions_parameter_count_and_float32_flow(large, count):
-    pair = [jnp.zeros((1, 128, 136, 3), jnp.bfloat16)] * 2
-    variables = random_variables(Raft(large), *pair)
+    inputs = jnp.zeros((2, 128, 136, 3), jnp.bfloat16), jnp.array([[0, 1]])
+    variables = random_variables(Raft(large), *inputs)
     assert sum(leaf.size for leaf in jax.tree.leaves(variables["params"])) == count
-    flow = jax.eval_shape(Raft(large).apply, variables, *pair)
+    flow = jax.eval_shape(Raft(large).apply, variables, *inputs)
     assert (flow.shape, flow.dtype) == ((1, 128, 136, 2), jnp.float32)
+
+
+def test_raft_gives_a_pair_the_same_flow_however_its_batch_shares_frames(monkeypatch):
+    network, pictures = Raft(iterations=2), np.random.default_rng(0).integers(0, 256, (3, 9, 16, 3))
+    variables = random_variables(network, np.zeros((1, 128, 128, 3)), np.zeros((1, 2), int))
+    monkeypatch.setattr(raft, "read_raft", lambda _: (network, variables))
+    estimator = raft.RaftFlow(Path(__file__))
+    estimator.batch_size = 3
+    a, b, c = pictures.astype(np.uint8)
+    run = [(a, b), (b, c), (c, b)]
+    flows = estimator(run)
+    assert np.abs(flows[1] - flows[2]).mean() > 0.01
+    np.testing.assert_allclose(estimator([(x.copy(), y.copy()) for x, y in run]), flows, atol=1e-3)
+    np.testing.assert_allclose(estimator(run[2:]), flows[2:], atol=1e-3)

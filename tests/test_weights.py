@@ -197,7 +197,7 @@ def test_a_plain_video_runs_with_raft_flow_and_midas_depth(
     depth_weights = random_variables(dpt, picture, seed=1)
     depth_weights["params"]["head_4"]["bias"] += 50
     save_file(export_tensors(depth_weights, estimators.DPT), tmp_path / "dpt.safetensors")
-    raft_weights = random_variables(Raft(), picture, picture)
+    raft_weights = random_variables(Raft(), picture, np.zeros((1, 2), int))
     save_file(export_tensors(raft_weights, estimators.RAFT), tmp_path / "raft.safetensors")
     assert estimators.read_dpt(tmp_path / "dpt.safetensors")[0] == dpt
     assert np.ptp(Midas(tmp_path / "dpt.safetensors")(scene.FRAMES[:1])[0]) > 0

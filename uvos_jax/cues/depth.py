@@ -14,6 +14,7 @@ from uvos_jax.cues.cache import CueCache, digest
 from uvos_jax.media.pictures import File, read_frame
 from uvos_jax.models.dpt import Dpt
 from uvos_jax.models.network import Variables
+from uvos_jax.threads import map_ahead
 from uvos_jax.weights.estimators import dpt_file, read_dpt
 
 
@@ -40,10 +41,12 @@ class Midas:
         with self._loading:
             network, variables = self._model
         size = (network.side, network.side)
-        squares = [
-            np.asarray(Image.fromarray(f).resize(size, Image.Resampling.BILINEAR)) for f in frames
-        ]
-        depths = _estimate(network, variables, stack_padded(squares, self.batch_size))
+
+        def square(frame: np.ndarray) -> np.ndarray:
+            return np.asarray(Image.fromarray(frame).resize(size, Image.Resampling.BILINEAR))
+
+        squares = stack_padded([*map_ahead(square, frames)], self.batch_size)
+        depths = _estimate(network, variables, squares)
         return list(np.asarray(depths, np.float32)[: len(frames)])
 
     def fill_cache(self, files: Sequence[File]) -> int:
@@ -55,5 +58,5 @@ class Midas:
         """The same for frame files, through the cache."""
         key = digest([dpt_file(self.own_copy)]) if self.own_copy else "dpt-large"
         return CueCache(
-            f"depth-{key}", lambda f: [f], lambda files: self([*map(read_frame, files)])
+            f"depth-{key}", lambda f: [f], lambda files: self([*map_ahead(read_frame, files)])
         )

@@ -18,19 +18,17 @@ from uvos_jax.weights.estimators import read_raft
 
 @functools.partial(jax.jit, static_argnums=0)
 def _estimate(
-    network: Raft, variables: Variables, first: jax.Array, second: jax.Array
+    network: Raft, variables: Variables, pictures: jax.Array, pairs: jax.Array
 ) -> jax.Array:
-    height, width = first.shape[1:3]
+    height, width = pictures.shape[1:3]
     margins = [(0, 0), *[(0, max(128 - side, -side % 8)) for side in (height, width)], (0, 0)]
-    pair = [
-        (jnp.pad(x, margins, "edge") / 127.5 - 1).astype(compute_type()) for x in (first, second)
-    ]
-    flow: Any = network.apply(variables, *pair)
+    scaled = (jnp.pad(pictures, margins, "edge") / 127.5 - 1).astype(compute_type())
+    flow: Any = network.apply(variables, scaled, pairs)
     return flow[:, :height, :width]
 
 
 class RaftFlow:
-    threads: int | None = 1
+    threads: int | None = 2  # one batch's copies overlap the other's arithmetic
 
     def __init__(self, file: Path) -> None:
         self.network, variables = read_raft(file)
@@ -39,7 +37,10 @@ class RaftFlow:
         self.batch_size = default_batch_size()
 
     def __call__(self, pairs: Sequence[tuple[np.ndarray, np.ndarray]]) -> list[np.ndarray]:
-        first, second = (stack_padded(side, self.batch_size) for side in zip(*pairs, strict=True))
-        return list(
-            np.asarray(_estimate(self.network, self.variables, first, second))[: len(pairs)]
-        )
+        pictures = {id(picture): picture for pair in pairs for picture in pair}
+        places = [np.array([list(pictures).index(id(p)) for p in pair]) for pair in pairs]
+        # Two shapes are compiled: for a run of frames with a partner at each end, and for any.
+        room = min(self.batch_size + 2, 2 * self.batch_size)
+        room = room if len(pictures) <= room else 2 * self.batch_size
+        inputs = stack_padded([*pictures.values()], room), stack_padded(places, self.batch_size)
+        return list(np.asarray(_estimate(self.network, self.variables, *inputs))[: len(pairs)])

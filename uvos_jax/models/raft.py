@@ -1,14 +1,21 @@
 """RAFT (Teed and Deng 2020), small and large, for inference with torchvision's weights."""
 
+from collections.abc import Callable
+
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from einops import rearrange
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
 from uvos_jax.models.correlation import correlation_pyramid, look_up
 from uvos_jax.nn.convolution import Conv
+from uvos_jax.nn.convolve import convolve
+from uvos_jax.nn.parameter import parameter
 from uvos_jax.nn.resize import resize
 from uvos_jax.ops.shifts import shifted_views
+
+Gate = Callable[[Array], Array]
 
 
 class Encoder(nn.Module):
@@ -45,6 +52,29 @@ class Encoder(nn.Module):
         return Conv(self.features, (1, 1), name="out")(x)
 
 
+class GruConv(nn.Module):
+    """A convolution of [hidden, context, motion], whose context is the same in every iteration."""
+
+    features: int
+    size: tuple[int, int]
+    hidden_width: int
+    motion_width: int
+
+    @nn.compact
+    def __call__(self, context: Float[Array, "B h w C"]) -> Gate:
+        """Do the context's share, and return the function of [hidden, motion] that remains."""
+        end = self.hidden_width + context.shape[-1]
+        shape = *self.size, end + self.motion_width, self.features
+        kernel = parameter(self, "kernel", nn.initializers.lecun_normal(), *shape)
+        bias = parameter(self, "bias", nn.initializers.zeros, self.features)
+        of_hidden, of_context, of_motion = jnp.split(kernel, [self.hidden_width, end], 2)
+        return jax.tree_util.Partial(
+            lambda kernel, start, x: start + convolve(x, kernel),
+            jnp.concatenate([of_hidden, of_motion], 2),
+            convolve(context, of_context) + bias.astype(context.dtype),
+        )
+
+
 class Update(nn.Module):
     """One refinement of (hidden state, flow)."""
 
@@ -52,7 +82,7 @@ class Update(nn.Module):
 
     @nn.compact
     def __call__(
-        self, state: tuple[Array, Array], pyramid: list[Array], context: Array
+        self, state: tuple[Array, Array], pyramid: list[Array], grus: list[tuple[Gate, Gate]]
     ) -> tuple[tuple[Array, Array], None]:
         def layer(x: Array, name: str, small: int, large: int, size: int = 3) -> Array:
             return nn.relu(Conv(large if self.large else small, (size, size), name=name)(x))
@@ -65,16 +95,10 @@ class Update(nn.Module):
         shape = layer(layer(vectors, "vectors1", 64, 128, 7), "vectors2", 32, 64)
         motion = layer(jnp.concatenate([matches, shape], -1), "motion", 80, 126)
 
-        width = hidden.shape[-1]
-        for number, size in enumerate([(1, 5), (5, 1)] if self.large else [(3, 3)], 1):
-            gates = Conv(2 * width, size, name=f"gru{number}_gates")
-            update, reset = jnp.split(
-                nn.sigmoid(gates(jnp.concatenate([hidden, context, motion, vectors], -1))), 2, -1
-            )
-            candidate = Conv(width, size, name=f"gru{number}_candidate")
-            proposal = jnp.tanh(
-                candidate(jnp.concatenate([reset * hidden, context, motion, vectors], -1))
-            )
+        for gates, candidate in grus:
+            opened = nn.sigmoid(gates(jnp.concatenate([hidden, motion, vectors], -1)))
+            update, reset = jnp.split(opened, 2, -1)
+            proposal = jnp.tanh(candidate(jnp.concatenate([reset * hidden, motion, vectors], -1)))
             hidden = hidden + update * (proposal - hidden)
         return (hidden, flow + Conv(2, name="head2")(layer(hidden, "head1", 128, 256))), None
 
@@ -87,15 +111,27 @@ class Raft(nn.Module):
 
     @nn.compact
     def __call__(
-        self, first: Float[Array, "B H W 3"], second: Float[Array, "B H W 3"]
+        self, pictures: Float[Array, "N H W 3"], pairs: Int[Array, "B 2"]
     ) -> Float[Array, "B H W 2"]:
+        """`pairs` index `pictures`, so that a frame which is in two pairs is encoded once."""
         hidden_width, context_width, features = (128, 128, 256) if self.large else (96, 64, 128)
-        encode = Encoder(self.large, features, "instance", name="features")
-        pyramid = correlation_pyramid(*jnp.split(encode(jnp.concatenate([first, second])), 2))
-        norm = "batch" if self.large else None
+        encoded = Encoder(self.large, features, "instance", name="features")(pictures)
+        pyramid = correlation_pyramid(encoded[pairs[:, 0]], encoded[pairs[:, 1]])
+        first, norm = pictures[pairs[:, 0]], "batch" if self.large else None
         start = Encoder(self.large, hidden_width + context_width, norm, name="context")(first)
         hidden, context = jnp.tanh(start[..., :hidden_width]), nn.relu(start[..., hidden_width:])
 
+        def gru_conv(name: str, features: int, size: tuple[int, int]) -> Gate:
+            motion_width = 128 if self.large else 82
+            return GruConv(features, size, hidden_width, motion_width, name=name)(context)
+
+        grus = [
+            (
+                gru_conv(f"gru{number}_gates", 2 * hidden_width, size),
+                gru_conv(f"gru{number}_candidate", hidden_width, size),
+            )
+            for number, size in enumerate([(1, 5), (5, 1)] if self.large else [(3, 3)], 1)
+        ]
         refine = nn.scan(
             Update,
             variable_broadcast="params",
@@ -103,7 +139,7 @@ class Raft(nn.Module):
             in_axes=nn.broadcast,
             length=self.iterations,
         )(self.large, name="update")
-        (hidden, flow), _ = refine((hidden, jnp.zeros((*hidden.shape[:3], 2))), pyramid, context)
+        (hidden, flow), _ = refine((hidden, jnp.zeros((*hidden.shape[:3], 2))), pyramid, grus)
         if not self.large:
             return resize(8 * flow, first.shape[1:3], align_corners=True)
 

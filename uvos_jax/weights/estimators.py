@@ -27,8 +27,8 @@ RAFT: names.Table = (
     (r"update/matches(\d)", r"update_block/motion_encoder/convcorr\1/0"),
     (r"update/vectors(\d)", r"update_block/motion_encoder/convflow\1/0"),
     (r"update/motion", "update_block/motion_encoder/conv/0"),
-    (r"update/gru(\d)_gates", r"update_block/recurrent_block/convgru\1/conv{z,r}"),
-    (r"update/gru(\d)_candidate", r"update_block/recurrent_block/convgru\1/convq"),
+    (r"^gru(\d)_gates", r"update_block/recurrent_block/convgru\1/conv{z,r}"),
+    (r"^gru(\d)_candidate", r"update_block/recurrent_block/convgru\1/convq"),
     (r"update/head(\d)", r"update_block/flow_head/conv\1"),
     (r"mask1", "mask_predictor/convrelu/0"),
     (r"mask2", "mask_predictor/conv"),
@@ -59,7 +59,8 @@ def read_raft(file: Path) -> tuple[Raft, Variables]:
     """Small or large, as the file's tensors show."""
     tensors = read_tensors(file)
     network = Raft(large="mask_predictor.conv.weight" in tensors)
-    return network, _fill(network, [(1, 128, 128, 3)] * 2, tensors, RAFT, file)
+    inputs = np.empty((1, 128, 128, 3), np.float32), np.zeros((1, 2), np.int32)
+    return network, _fill(network, inputs, tensors, RAFT, file)
 
 
 def dpt_file(own_copy: str | Path | None = None) -> Path:
@@ -81,16 +82,15 @@ def read_dpt(file: Path) -> tuple[Dpt, Variables]:
     side = PATCH * math.isqrt(positions - 1)
     layers = sum(name.endswith("layernorm_before.bias") for name in tensors)
     network = Dpt(side, width, layers, tuple(shape[1] for shape in necks), necks[0][0])
-    return network, _fill(network, [(1, side, side, 3)], tensors, DPT, file)
+    return network, _fill(network, (np.empty((1, side, side, 3), np.float32),), tensors, DPT, file)
 
 
 def _fill(
     network: nn.Module,
-    shapes: list[tuple[int, int, int, int]],
+    inputs: tuple[np.ndarray, ...],
     tensors: dict[str, np.ndarray],
     table: names.Table,
     file: Path,
 ) -> Variables:
-    inputs = [jax.ShapeDtypeStruct(shape, np.float32) for shape in shapes]
     wanted = flatten_dict(jax.eval_shape(network.init, jax.random.key(0), *inputs), sep="/")
     return unflatten_dict(names.import_tensors(wanted, tensors, table, file), sep="/")
