@@ -1,6 +1,5 @@
 """Process-wide settings. The command owns its process, so it makes them; the library never does."""
 
-import atexit
 import gc
 import importlib.util
 
@@ -12,7 +11,6 @@ def tune_process() -> None:
     """Call it before JAX starts its threads."""
     # Imports and tracing make millions of objects that last, and each collection walks them all.
     gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
     only_cpu = not any(importlib.util.find_spec(name) for name in ("jax_plugins", "libtpu"))
     if only_cpu:
         keep_freed_memory()
