@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from einops import rearrange
 from jaxtyping import Array, Float
 
-from uvos_jax.ops import cuda
+from uvos_jax.ops import cpu, cuda
 from uvos_jax.ops.mesh import on_each_shard
 
 IMPLEMENTATIONS = ("xla", "cudnn")
@@ -40,6 +40,11 @@ def _attend(query: Array, key: Array, value: Array) -> Array:
     """Dividing after the second product saves a pass over the N x N weights, and a copy of them."""
     exact = jnp.promote_types(value.dtype, jnp.float32)
     logits = jnp.matmul(query * query.shape[-1] ** -0.5, key.mT, preferred_element_type=exact)
+    logits = cpu.materialised(logits)
     weights = jnp.exp(logits - jax.lax.stop_gradient(logits.max(-1, keepdims=True)))
-    total = jnp.matmul(weights.astype(value.dtype), value, preferred_element_type=exact)
+    # So that the values' gradient transposes the small factor, and not the weights.
+    columns = cpu.materialised(value.mT)
+    total = jnp.einsum(
+        "bhqk,bhdk->bhqd", weights.astype(value.dtype), columns, preferred_element_type=exact
+    )
     return (total / weights.sum(-1, keepdims=True)).astype(value.dtype)

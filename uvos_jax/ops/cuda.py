@@ -6,6 +6,8 @@ from typing import Any
 
 import jax
 
+from uvos_jax.ops import cpu
+
 # XLA leaves convolutions out of CUDA graphs, so a small batch would wait on launches. A list
 # replaces XLA's default one, which is therefore repeated.
 GRAPH_OPTIONS = {
@@ -25,5 +27,5 @@ def compute_capability() -> float:
 @functools.cache
 def jit_as_one_graph(function: Callable[..., Any], static_argnums: tuple[int, ...] = ()) -> Any:
     """`jax.jit` for inference. The result cannot be called inside another `jit`."""
-    options = GRAPH_OPTIONS if compute_capability() else None
+    options = GRAPH_OPTIONS if compute_capability() else cpu.compiler_options()
     return jax.jit(function, static_argnums=static_argnums, compiler_options=options)

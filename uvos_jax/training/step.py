@@ -13,6 +13,7 @@ from ml_collections import ConfigDict
 from uvos_jax.cues.batches import compute_type
 from uvos_jax.inference.preprocessing import network_inputs
 from uvos_jax.models.network import Variables, variable_shapes
+from uvos_jax.ops import cpu
 from uvos_jax.ops.mesh import along
 from uvos_jax.training.config import network_of, preprocessing_of
 from uvos_jax.training.input.augmentation import Augmentation, Sample, augment
@@ -55,6 +56,7 @@ class TrainStep:
             in_shardings=(self.shardings, whole, along(mesh, 1), whole, whole, along(mesh, 0)),
             out_shardings=(self.shardings, whole),
             donate_argnums=0,
+            compiler_options=cpu.compiler_options(),
         )
 
     def __call__(

@@ -1,0 +1,32 @@
+"""What is done differently on CPUs."""
+
+import functools
+import platform
+
+import jax
+
+# Leaves matrix products to Eigen. From JAX 0.12 on, XLA also gives YNNPACK the transposed ones of
+# a gradient, which take it up to 60% longer.
+EIGEN_PRODUCTS = {
+    "xla_cpu_experimental_ynn_fusion_type": (
+        "LIBRARY_FUSION_TYPE_REDUCE,LIBRARY_FUSION_TYPE_INDIVIDUAL_CONVOLUTION"
+    )
+}
+
+
+@functools.cache
+def compiler_options() -> dict[str, str] | None:
+    """For the outermost `jax.jit`. None where they were not seen to help, or are not known."""
+    on_x86 = jax.default_backend() == "cpu" and platform.machine() == "x86_64"
+    if not on_x86 or jax.__version_info__ < (0, 12):
+        return None
+    try:  # a later XLA may drop an experimental option
+        jax.jit(lambda: 0, compiler_options=EIGEN_PRODUCTS).lower().compile()
+    except (jax.errors.JaxRuntimeError, ValueError):
+        return None
+    return EIGEN_PRODUCTS
+
+
+def materialised(x: jax.Array) -> jax.Array:
+    """On a CPU, keep XLA from fusing `x` into its users, or its gradient into theirs."""
+    return jax.lax.optimization_barrier(x) if jax.default_backend() == "cpu" else x
