@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from uvos_jax.media.pictures import File, decode, list_pictures
+from uvos_jax.media.pictures import File, MemoryFile, decode, list_pictures
 from uvos_jax.media.sparse_png import read_grey_png
 
 VOID_ID = 255
@@ -29,19 +29,23 @@ def hard_mask(foreground: np.ndarray, void: np.ndarray | None = None) -> Mask:
 
 def read_mask(file: File) -> Mask:
     """Read a mask or a soft map, with all objects merged."""
-    if (grey := read_grey_png(file)) is None:
-        image = decode(file)
-        if image.mode == "P":
-            colours = np.reshape(image.getpalette() or [], (-1, 3))
-            if np.ptp(colours, axis=1).any():  # a palette of greys is only a way to store grey
-                return _of_ids(np.asarray(image), colours)
-        grey = _grey(image)
+    picture = _decode(file)
+    if isinstance(picture, Image.Image) and picture.mode == "P":
+        colours = np.reshape(picture.getpalette() or [], (-1, 3))
+        if np.ptp(colours, axis=1).any():  # a palette of greys is only a way to store grey
+            return _of_ids(np.asarray(picture), colours)
 
+    grey = _grey(picture)
     peak = grey.max()
     # One faint map could be either, so its neighbours decide.
     if 0 < peak <= MAX_GREY_ID and (not isinstance(file, Path) or _holds_ids(file.parent)):
         return hard_mask(grey > 0)
     return Mask((grey >> 8 if peak > 255 else grey).astype(np.uint8, copy=False))
+
+
+def _decode(file: File) -> np.ndarray | Image.Image:
+    file = MemoryFile(str(file), file.read_bytes())
+    return decode(file) if (grey := read_grey_png(file)) is None else grey
 
 
 def _of_ids(ids: np.ndarray, colours: np.ndarray) -> Mask:
@@ -53,9 +57,9 @@ def _of_ids(ids: np.ndarray, colours: np.ndarray) -> Mask:
     return hard_mask((ids != background) & ~void, void if void.any() else None)
 
 
-def _grey(image: Image.Image) -> np.ndarray:
+def _grey(image: np.ndarray | Image.Image) -> np.ndarray:
     """The brightest channel, as seen on black."""
-    if image.mode == "L" or image.mode.startswith("I"):
+    if isinstance(image, np.ndarray) or image.mode == "L" or image.mode.startswith("I"):
         return np.asarray(image)
     if image.mode == "1":
         return np.asarray(image.convert("L"))
@@ -69,4 +73,4 @@ def _holds_ids(folder: Path) -> bool:
 
 @functools.lru_cache(maxsize=4096)
 def _all_faint(folder: Path, _modified: int) -> bool:
-    return all(_grey(decode(path)).max() <= MAX_GREY_ID for path in list_pictures(folder).values())
+    return all(_grey(_decode(path)).max() <= MAX_GREY_ID for path in list_pictures(folder).values())

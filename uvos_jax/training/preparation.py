@@ -11,7 +11,7 @@ from uvos_jax.datasets.cue_files import depth_files
 from uvos_jax.errors import InputError, refuse_all
 from uvos_jax.storage import cache_folder
 from uvos_jax.training.config import check_config, network_of
-from uvos_jax.training.input.pipeline import Pipeline, dataset_names
+from uvos_jax.training.input.pipeline import Pipeline, dataset_names, trains_on_depth
 from uvos_jax.training.teacher import read_teacher
 from uvos_jax.weights.backbones import backbone_file
 
@@ -20,7 +20,6 @@ def prepare(config: ConfigDict, data: str | Path | None = None) -> Iterator[str]
     """Check the data, fetch the backbone and cache the cues, yielding a line about each."""
     check_config(config)
     network, teacher, problems, validation = network_of(config), read_teacher(config), [], []
-    teacher_uses_depth = bool(teacher and teacher.network.uses_depth)
     roles = [(name, True) for name in dataset_names(config) if not name.startswith("tfds:")]
     for name, training in [*roles, *((name, False) for name in config.validation or ())]:
         try:
@@ -28,7 +27,7 @@ def prepare(config: ConfigDict, data: str | Path | None = None) -> Iterator[str]
         except InputError as error:
             problems.append(str(error))
             continue
-        uses_depth = network.uses_depth or (training and teacher_uses_depth)
+        uses_depth = trains_on_depth(config, teacher) if training else network.uses_depth
         found = find_problems(dataset, config.flow == "files", uses_depth)
         problems += found
         validation += [] if training else dataset.clips

@@ -18,7 +18,7 @@ from uvos_jax.ops.mesh import along
 from uvos_jax.training.config import network_of, preprocessing_of
 from uvos_jax.training.input.augmentation import Augmentation, Sample, augment
 from uvos_jax.training.losses import cross_entropy, iou_loss
-from uvos_jax.training.optimizer import Optimizer, Tree
+from uvos_jax.training.optimizer import Optimizer, Tree, norm
 from uvos_jax.training.sharding import distribute, state_shardings
 from uvos_jax.training.teacher import soft_targets
 from uvos_jax.weights import Model
@@ -143,8 +143,8 @@ class TrainStep:
             average = optax.incremental_update(variables, average, 1 - memory)  # type: ignore[assignment]
         measures = {
             "loss": loss,
-            "gradient_norm": optax.tree.norm(gradients),
-            "weight_norm": optax.tree.norm(variables),  # not finite if this very update failed
+            "gradient_norm": norm(gradients),
+            "weight_norm": norm(variables),  # not finite if this very update failed
             "alarm": alarms.any(),
         }
         return State(variables, moments, average), measures

@@ -28,9 +28,11 @@ def _backbone_of(network: Network) -> tuple[str, names.Table]:
     raise InputError(f"{type(network).__name__} has no known backbone; set config.pretrained=False")
 
 
-def backbone_file(network: Network, own_copy: str | None = None) -> Path:
-    """The user's copy of the backbone, or the hub's."""
-    advice = "Without a network, give a copy as --config.backbone_weights=FILE."
+def backbone_file(
+    network: Network, own_copy: str | None = None, flag: str = "--config.backbone_weights"
+) -> Path:
+    """The user's copy of the backbone, which they name with `flag`, or the hub's."""
+    advice = f"Without a network, give a copy as {flag}=FILE."
     return Path(own_copy) if own_copy else download(backbone_repository(network), advice=advice)
 
 

@@ -29,7 +29,8 @@ def write_compact(
     """Write the tensors' files, and return what the description gains."""
     borrowed = {}
     if frozen := sorted(frozen_kernels(tensors)):
-        backbone = backbone_tensors(network, backbone_file(network, backbone_copy))
+        file = backbone_file(network, backbone_copy, "--backbone-weights")
+        backbone = backbone_tensors(network, file)
         # To within float16, as the run may have started from such a copy.
         same = (
             p for p in frozen if p in backbone and np.allclose(tensors[p], backbone[p], 1e-3, 1e-7)

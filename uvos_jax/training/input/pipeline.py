@@ -30,6 +30,10 @@ def dataset_names(config: ConfigDict) -> list[str]:
     )
 
 
+def trains_on_depth(config: ConfigDict, teacher: Model | None) -> bool:
+    return network_of(config).uses_depth or bool(teacher and teacher.network.uses_depth)
+
+
 def _flow_estimators(config: ConfigDict) -> list[FlowEstimator]:
     """The run's own, then RAFT if it is mixed in. With flow files, stills still need DIS."""
     if config.flow == "dis" and config.raft_weights:
@@ -44,9 +48,7 @@ class Pipeline:
         self, config: ConfigDict, data: str | Path | None = None, teacher: Model | None = None
     ) -> None:
         self.config = config
-        self.uses_depth = network_of(config).uses_depth or bool(
-            teacher and teacher.network.uses_depth
-        )
+        self.uses_depth = trains_on_depth(config, teacher)
         self.sources, self.is_still, problems = {}, {}, []
         for name in dataset_names(config):
             try:
