@@ -4,6 +4,7 @@ import functools
 import zlib
 from collections.abc import Iterable, Sequence
 
+import cv2
 import numpy as np
 
 from uvos_jax.cues import stills
@@ -57,7 +58,7 @@ class Loader:
             raise InputError(f"{example.frame}: its size differs from that of its mask")
         layers = [resize_picture(x, self.size) for x in (frame, truth * np.uint8(255))]
         aspect = frame.shape[1] * self.size[0] / (frame.shape[0] * self.size[1])
-        return np.dstack(layers), np.float32(aspect)
+        return cv2.merge(layers), np.float32(aspect)
 
     def _flow(self, example: Example, estimator: int) -> np.ndarray:
         if not example.flow:
