@@ -20,6 +20,7 @@ from uvos_jax.cli.process import tune_process
 GROUPS = {
     "start": "speed_commands",
     "segment": "speed_commands",
+    "host": "speed_host",
     "first_step": "speed_commands",
     "scores": "speed_scores",
     "networks": "speed_networks",

@@ -1,0 +1,39 @@
+"""The host's share of `uvos segment`, which is what limits it on an accelerator."""
+
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+
+from benchmarks.timing import Row
+from benchmarks.workloads import generated_video
+from uvos_jax.inference import Segmenter
+from uvos_jax.inference.rendering import render
+from uvos_jax.media.footage import open_footage
+from uvos_jax.models import Network
+from uvos_jax.weights import Model, Preprocessing
+
+FRAMES = 300
+
+
+class Disc(Network):
+    """A network that costs next to nothing."""
+
+    def __call__(self, frame: jax.Array, flow: jax.Array) -> jax.Array:
+        y, x = jnp.indices(frame.shape[1:3])
+        return jnp.broadcast_to(80 - jnp.hypot(x - 300, y - 200), frame.shape[:3])
+
+
+def host(scratch: Path) -> Iterator[Row]:
+    segmenter = Segmenter(Model(Disc(), {}, Preprocessing()), batch_size=16)
+    video = open_footage(generated_video(scratch / "clip.mp4", FRAMES, 480, 854))
+    render(segmenter, video, scratch / "warm")
+    process, thread = time.process_time(), time.thread_time()
+    render(segmenter, video, scratch / "masks")
+    process, thread = time.process_time() - process, time.thread_time() - thread
+    yield Row(
+        "480p video to masks but for the network, a frame", process / FRAMES, None, "CPU time"
+    )
+    yield Row("the part of that in the caller's thread", thread / FRAMES, None, "CPU time")
