@@ -7,6 +7,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Num, UInt8, UInt32
 
+from uvos_jax.ops.cpu import materialised
+
 FILL = 114  # the grey around a picture that does not cover the canvas
 
 
@@ -131,7 +133,8 @@ def _sample(picture: Num[Array, "h w C"], source: Float[Array, "H W 2"]) -> Floa
     height, width, channels = picture.shape
     x, y = jnp.clip(source[..., 0], 0, width - 1), jnp.clip(source[..., 1], 0, height - 1)
     left, top = jnp.minimum(jnp.floor(x), width - 2), jnp.minimum(jnp.floor(y), height - 2)
-    first = top.astype(int) * width + left.astype(int)
+    # Or each look-up would work out the whole placement again, one pixel at a time.
+    first = materialised(top.astype(int) * width + left.astype(int))
     pixels = picture.reshape(-1, channels)
     a, b, c, d = (
         pixels.at[first + offset].get(mode="promise_in_bounds").astype(jnp.float32)
