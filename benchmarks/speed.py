@@ -32,7 +32,8 @@ GROUPS = {
 
 def run_group(name: str, masks: Path | None) -> None:
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # PyTorch shares the GPU
-    tune_process()  # as the command does. In this process it helps the baselines too.
+    # As the commands do. In this process it helps the baselines too.
+    tune_process(training=name == "training")
     rows = getattr(importlib.import_module(f"benchmarks.{GROUPS[name]}"), name)
     with tempfile.TemporaryDirectory() as scratch:
         for row in rows(Path(scratch), *[masks] * (name == "scores")):

@@ -8,22 +8,28 @@ import platform
 from pathlib import Path
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # from glibc's malloc.h
+_MADV_HUGEPAGE = 14  # from Linux's mman.h; some builds of Python's mmap lack it
 _GAP = 2**31  # bytes of address space; they take no memory until they are used
 
 
 @functools.cache
-def keep_freed_memory() -> None:
+def keep_freed_memory(in_every_thread: bool = True) -> None:
     """XLA's CPU programs allocate their scratch space on every call, and NumPy its pictures.
 
     glibc would hand them back to the kernel each time, and a third of the run would go on
     faulting them in again.
+
+    Only the main thread's heap can keep blocks above 64 MB. With `in_every_thread` all threads
+    share that heap, and queue for it once a large compilation has fragmented it.
     """
     if platform.libc_ver()[0] != "glibc":
         return
     libc = ctypes.CDLL(None)
     libc.malloc.restype = ctypes.c_size_t
-    for setting, value in (_M_ARENA_MAX, 1), (_M_MMAP_MAX, 0), (_M_TRIM_THRESHOLD, -1):
-        libc.mallopt(setting, value)
+    libc.mallopt(_M_MMAP_MAX, 0)
+    libc.mallopt(_M_TRIM_THRESHOLD, -1)
+    if in_every_thread:
+        libc.mallopt(_M_ARENA_MAX, 1)
 
     # Small blocks go into a gap, fenced off below the largest. Otherwise one of them can nibble
     # at freed scratch space, which then no longer fits, and the peak doubles.
@@ -31,7 +37,7 @@ def keep_freed_memory() -> None:
     gap, _fence, spare = (libc.malloc(ctypes.c_size_t(size)) for size in sizes)
     for start, size in (gap, sizes[0]), (spare, sizes[2]):
         page = ctypes.c_void_p(start - start % mmap.PAGESIZE)
-        libc.madvise(page, ctypes.c_size_t(size), mmap.MADV_HUGEPAGE)
+        libc.madvise(page, ctypes.c_size_t(size), _MADV_HUGEPAGE)
         libc.free(ctypes.c_void_p(start))
 
 

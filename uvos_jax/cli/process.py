@@ -7,13 +7,14 @@ from uvos_jax.allocator import keep_freed_memory
 from uvos_jax.storage import cache_folder
 
 
-def tune_process() -> None:
+def tune_process(*, training: bool = False) -> None:
     """Call it before JAX starts its threads."""
     # Imports and tracing make millions of objects that last, and each collection walks them all.
     gc.set_threshold(50_000)
     only_cpu = not any(importlib.util.find_spec(name) for name in ("jax_plugins", "libtpu"))
     if only_cpu:
-        keep_freed_memory()
+        # Training steps run in the main thread, and the segmenter's network in others.
+        keep_freed_memory(in_every_thread=not training)
 
     import jax
 

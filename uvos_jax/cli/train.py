@@ -17,7 +17,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    tune_process()
+    tune_process(training=True)
     cluster.join(args)
     from uvos_jax.training import train
 
