@@ -27,7 +27,8 @@ def self_attention(
         flash = functools.partial(jax.nn.dot_product_attention, implementation="cudnn")
         return rearrange(on_each_shard(flash, *parts), "b n h d -> b n (h d)")
     parts = rearrange(qkv, "b n (part h d) -> part b h n d", part=3, h=heads)
-    return rearrange(_attend(*parts), "b h n d -> b n (h d)")
+    groups = jnp.split(parts, heads if cpu.prefers_single_heads(len(qkv)) else 1, axis=2)
+    return rearrange(jnp.concatenate([_attend(*g) for g in groups], 1), "b h n d -> b n (h d)")
 
 
 def _suits_cudnn(qkv: Array, heads: int) -> bool:

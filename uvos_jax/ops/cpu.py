@@ -27,6 +27,11 @@ def compiler_options() -> dict[str, str] | None:
     return EIGEN_PRODUCTS
 
 
+def prefers_single_heads(batch: int) -> bool:
+    """JAX 0.10 makes one slow fusion of a lone sample's attention, despite `materialised`."""
+    return batch == 1 and jax.default_backend() == "cpu" and jax.__version_info__ < (0, 11)
+
+
 def materialised(x: jax.Array) -> jax.Array:
     """On a CPU, keep XLA from fusing `x` into its users, or its gradient into theirs."""
     return jax.lax.optimization_barrier(x) if jax.default_backend() == "cpu" else x
