@@ -66,8 +66,8 @@ def _tangent(
     if 2 * channels > features:  # too wide an input to copy K x K times
         return jax.jvp(functools.partial(_convolve, stride=stride), primals, tangents)
     windows = jnp.concatenate(shifted_views(x, size, stride), -1)
-    change = convolve(windows, kernel_tangent.reshape(1, 1, -1, features))
-    return _convolve(x, kernel, stride), _convolve(x_tangent, kernel, stride) + change
+    y, change = (convolve(windows, k.reshape(1, 1, -1, features)) for k in (kernel, kernel_tangent))
+    return y, _convolve(x_tangent, kernel, stride) + change
 
 
 def _convolve_by_taps(x: Array, kernel: Array, size: Sequence[int]) -> Array:

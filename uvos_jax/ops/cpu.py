@@ -4,6 +4,7 @@ import functools
 import platform
 
 import jax
+import jax.numpy as jnp
 
 # Leaves matrix products to Eigen. From JAX 0.12 on, XLA also gives YNNPACK the transposed ones of
 # a gradient, which take it up to 60% longer.
@@ -35,3 +36,10 @@ def prefers_single_heads(batch: int) -> bool:
 def materialised(x: jax.Array) -> jax.Array:
     """On a CPU, keep XLA from fusing `x` into its users, or its gradient into theirs."""
     return jax.lax.optimization_barrier(x) if jax.default_backend() == "cpu" else x
+
+
+def computed_once(x: jax.Array) -> jax.Array:
+    """`materialised` for small arrays. It may cost a copy, but holds in JAX 0.10 too."""
+    if jax.default_backend() != "cpu":
+        return x
+    return jax.lax.cond(jax.lax.optimization_barrier(True), lambda x: x, jnp.zeros_like, x)
