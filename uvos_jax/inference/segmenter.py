@@ -9,7 +9,7 @@ import cv2
 import jax
 import numpy as np
 
-from uvos_jax.cues.batches import compute_type, default_batch_size, stack_padded
+from uvos_jax.cues.batches import compute_type, default_batch_size, on_accelerator, stack_padded
 from uvos_jax.cues.depth import Midas
 from uvos_jax.cues.flow import Dis, FlowEstimator
 from uvos_jax.cues.pairing import has_no_flow, with_partners
@@ -131,8 +131,9 @@ class Segmenter:
             jobs = self._with_depth(jobs, read_depth)
         if self.reach:
             jobs = map_ahead(_add_link, jobs, worker_count(_LIGHT_THREADS))
-        # With two, one batch's copies and serial steps overlap the other's arithmetic.
-        done = map_batches(self._run, jobs, self.batch_size, worker_count(2))
+        # With two, one batch's copies overlap the other's arithmetic. On a CPU, their scratch
+        # blocks would fragment the heap as the video goes on.
+        done = map_batches(self._run, jobs, self.batch_size, 2 if on_accelerator() else 1)
         if not self.reach:
             return (Result(job.frame, logits) for job, logits in done)
         return starmap(
