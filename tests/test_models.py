@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax.extend.core import jaxprs_in_params
 from scipy import ndimage
 
 from tests.helpers import random_variables, stored_example, tiny_model
@@ -27,6 +28,13 @@ def test_the_shipped_weights_give_pytorchs_logits():
     np.testing.assert_allclose(logits[0, ::7, ::7], expected, rtol=0, atol=1e-3)
 
 
+def equations(jaxpr):
+    for equation in jaxpr.eqns:
+        yield equation
+        for inner in jaxprs_in_params(equation.params):
+            yield from equations(inner)
+
+
 @pytest.mark.parametrize("kind", [MotionGuidedNet, MixedTransformer])
 def test_bfloat16_keeps_float32_parameters_and_logits(kind):
     network = kind()
@@ -35,7 +43,9 @@ def test_bfloat16_keeps_float32_parameters_and_logits(kind):
     logits, variables = traced.out_info
     assert (logits.shape, logits.dtype) == ((2, 96, 64), jnp.float32)
     assert {leaf.dtype.name for leaf in jax.tree.leaves(variables)} == {"float32"}
-    convolutions = [e for e in traced.jaxpr.eqns if e.primitive.name == "conv_general_dilated"]
+    convolutions = [
+        e for e in equations(traced.jaxpr) if e.primitive.name == "conv_general_dilated"
+    ]
     assert {e.outvars[0].aval.dtype.name for e in convolutions} == {"bfloat16"}
 
 
