@@ -7,7 +7,7 @@ BIN = $(VENV)/bin
 JAX ?= jax
 TESTS ?=
 
-.PHONY: demo test lint test-wheel test-oracles
+.PHONY: demo test lint test-wheel test-oracles test-gpu-lowering test-gpu-compile
 
 demo: $(VENV)/.installed
 	$(BIN)/python train.py --config configs/demo.py --workdir runs/demo --data runs/demo-data
@@ -29,6 +29,15 @@ test-wheel: $(VENV)/.installed
 	rm -rf build/wheel
 	$(BIN)/pip install --quiet --no-deps --target build/wheel .
 	cd build/wheel && $(abspath $(BIN))/python -m uvos_jax segment ../../docs/example.jpg -o masks
+
+# Every config's default GPU programs, at full size, as far as JAX takes them.
+test-gpu-lowering: $(VENV)/.dev
+	$(BIN)/pytest -n 2 tests/gpu/test_lowering.py
+
+# The same through XLA's CUDA compiler, on Linux. It needs no GPU, but downloads several GB.
+test-gpu-compile:
+	$(MAKE) .venv-cuda/.dev VENV=.venv-cuda JAX='jax[cuda12]==0.12.2'
+	JAX_PLATFORMS=cpu .venv-cuda/bin/pytest tests/gpu/test_compiling.py $(TESTS)
 
 # Compares with PyTorch, timm, transformers and others: downloads of several GB.
 test-oracles: $(VENV)/.oracles

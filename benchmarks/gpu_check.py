@@ -31,7 +31,7 @@ from benchmarks.window_attention_oracle import (
     relative_error,
     with_gradient,
 )
-from benchmarks.workloads import NETWORK_SHAPES, Trainer, generated_frames, recipe
+from benchmarks.workloads import NETWORK_SHAPES, RECIPES, Trainer, generated_frames, recipe
 from uvos_jax.cues.batches import compute_type
 from uvos_jax.cues.flow import Dis
 from uvos_jax.datasets.generated import ensure_generated
@@ -39,7 +39,6 @@ from uvos_jax.inference.preprocessing import network_inputs
 from uvos_jax.metrics import region_similarity
 from uvos_jax.nn.attention import self_attention
 from uvos_jax.ops import window_attention
-from uvos_jax.ops.cuda import jit_as_one_graph
 from uvos_jax.ops.dispatch import configuration_of
 from uvos_jax.weights import read_model
 
@@ -107,21 +106,21 @@ def check_cudnn_attention() -> Callable[[], bool]:
     return report
 
 
-def check_graph(count: int) -> Callable[[], bool]:
-    """The included weights as the segmenter compiles them, against a plain `jit` in float32."""
+def check_weights(count: int) -> Callable[[], bool]:
+    """The included weights in this device's type, against float32."""
     network, variables, preprocessing = read_model("motion")
     first, second = (frame.pixels for frame in generated_frames(2, *preprocessing.size))
     cues = first[None], Dis()([(first, second)])[0][None]
     with jax.default_matmul_precision("highest"):
         exact = jax.jit(network.apply)(variables, *network_inputs(preprocessing, *cues))  # type: ignore[arg-type]
     inputs = jax.device_put(variables), *network_inputs(preprocessing, *cues, None, compute_type())  # type: ignore[arg-type]
-    calls = [functools.partial(jit(network.apply), *inputs) for jit in (jit_as_one_graph, jax.jit)]  # type: ignore[operator]
-    overlap = min(region_similarity(call()[0] > 0, exact[0] > 0) for call in calls)
+    call = functools.partial(jax.jit(network.apply), *inputs)
+    overlap = region_similarity(call()[0] > 0, exact[0] > 0)
 
     def report() -> bool:
-        graph, plain = microseconds(*calls, count=count)
+        (time_taken,) = microseconds(call, count=count)
         right = overlap > 0.99
-        print(f"{verdict(right)} one graph: J {overlap:.3f}; {graph:.0f} us (plain {plain:.0f})")
+        print(f"{verdict(right)} motion weights: J {overlap:.3f}; {time_taken:.0f} us")
         return right
 
     return report
@@ -164,12 +163,12 @@ def main() -> int:
     ensure_generated(data / "generated")
     small = ["size=64,96", "batch_size=2"] * rehearse
     checks: list[Check] = [
-        functools.partial(check_training, n, data, small) for n in ("motion", "mixed")
+        functools.partial(check_training, n, data, small) for n in (*RECIPES.values(), "mixed.py")
     ]
     checks += [
         functools.partial(check_kernel, kernel, *case, 1 if rehearse else 100) for case in cases
     ]
-    checks += [functools.partial(check_graph, 1 if rehearse else 100)]
+    checks += [functools.partial(check_weights, 1 if rehearse else 100)]
     checks += [check_cudnn_attention] * (device.platform == "gpu")
 
     # Compiling is most of the time, so it overlaps. Timing waits until the device is quiet.

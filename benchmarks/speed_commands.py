@@ -15,7 +15,13 @@ from safetensors.numpy import save_file
 
 from benchmarks.baselines.names import MOTION, export_tensors
 from benchmarks.timing import Row, race, require_agreement
-from benchmarks.workloads import ON_GENERATED_CLIPS, ROOT, generated_frames, generated_video
+from benchmarks.workloads import (
+    ON_GENERATED_CLIPS,
+    RECIPES,
+    ROOT,
+    generated_frames,
+    generated_video,
+)
 from uvos_jax.cues.batches import on_accelerator
 from uvos_jax.datasets.generated import ensure_generated
 from uvos_jax.weights import read_model
@@ -82,11 +88,11 @@ def first_step(scratch: Path) -> Iterator[Row]:
     """From the launch of `train.py` to its first finished step."""
     ensure_generated(scratch / "generated")
     settings = [*ON_GENERATED_CLIPS, "steps=2", *["batch_size=1"] * (not on_accelerator())]
-    for name in "motion", "mixed":
+    for name, recipe in RECIPES.items():
         environment = os.environ | {"UVOS_CACHE": tempfile.mkdtemp(dir=scratch)}
         environment.pop("JAX_COMPILATION_CACHE_DIR", None)
         for cache in "cold", "cached":
-            command = [*UVOS, "train", f"--config=configs/{name}.py", f"--data={scratch}"]
+            command = [*UVOS, "train", f"--config=configs/{recipe}", f"--data={scratch}"]
             command += [f"--workdir={scratch / name / cache}", *(f"--config.{s}" for s in settings)]
             launched = time.perf_counter()
             with subprocess.Popen(

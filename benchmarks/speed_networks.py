@@ -23,13 +23,12 @@ from benchmarks.baselines import motion_torch
 from benchmarks.baselines.pairs import PAIRS
 from benchmarks.timing import Row, queued, race, require_agreement
 from benchmarks.window_attention_oracle import draw, with_gradient
-from benchmarks.workloads import NETWORK_SHAPES, Trainer, generated_frames, recipe
+from benchmarks.workloads import NETWORK_SHAPES, RECIPES, Trainer, generated_frames, recipe
 from uvos_jax.cues.batches import compute_type, on_accelerator
 from uvos_jax.cues.depth import Midas
 from uvos_jax.cues.flow import Dis
 from uvos_jax.cues.raft import RaftFlow
 from uvos_jax.inference.preprocessing import network_inputs
-from uvos_jax.ops.cuda import jit_as_one_graph
 from uvos_jax.training.input.augmentation import Augmentation, augment
 from uvos_jax.weights import Preprocessing
 
@@ -85,9 +84,8 @@ def networks(scratch: Path) -> Iterator[Row]:
         (network, variables, _), baseline = PAIRS[name]()
         inputs = network_inputs(Preprocessing(), *cues, compute_type())[: 2 + network.uses_depth]  # type: ignore[arg-type]
         inputs = [x.repeat(batch, 0) for x in inputs]
-        ours = functools.partial(
-            jit_as_one_graph(network.apply), jax.device_put(variables), *inputs
-        )
+        apply = jax.jit(network.apply, compiler_options=network.compiler_options())
+        ours = functools.partial(apply, jax.device_put(variables), *inputs)
         theirs = functools.partial(tuned(placed(baseline).forward), *map(to_torch, inputs))
         with torch.no_grad():
             note = require_agreement(name, ours(), to_numpy(theirs()[:, 0]), TOLERANCE)
@@ -98,8 +96,9 @@ def networks(scratch: Path) -> Iterator[Row]:
 def _training_row(name: str, batch_size: int, scratch: Path) -> Row:
     """Ours includes decoding and augmentation. The baseline gets one finished batch."""
     (network, variables, _), baseline = PAIRS[name]()
-    config = recipe(name, f"batch_size={batch_size}", f"steps={10 * LOOP}")
-    config.model.update(network.options())
+    config = recipe(RECIPES[name], f"batch_size={batch_size}", f"steps={10 * LOOP}")
+    config.precision = compute_type().name  # as the baseline's
+    config.model.update({k: v for k, v in network.options().items() if k in config.model})
     trainer = Trainer(config, scratch, variables)
     samples = jax.tree.map(lambda x: x[0], next(trainer.pipeline.batches()))
     *cues, truth = jax.jit(jax.vmap(functools.partial(augment, Augmentation())))(samples)

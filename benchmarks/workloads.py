@@ -14,7 +14,7 @@ from uvos_jax.media.footage import Frame, Pictures
 from uvos_jax.media.video_writer import write_video
 from uvos_jax.models.network import Variables
 from uvos_jax.training import load_config
-from uvos_jax.training.input.pipeline import Pipeline
+from uvos_jax.training.input.view_pipeline import open_pipeline
 from uvos_jax.training.meter import Meter
 from uvos_jax.training.sharding import data_mesh, distribute
 from uvos_jax.training.step import Measures, TrainStep
@@ -22,6 +22,7 @@ from uvos_jax.weights.backbones import starting_variables
 
 ROOT = Path(__file__).parents[1]
 NETWORK_SHAPES = [(48, 84, 8, 32), (24, 42, 24, 96), (12, 21, 80, 320)]  # of window attention
+RECIPES = {"motion": "motion.py", "mixed": "mixed.py:whole"}  # those that train every layer
 ON_GENERATED_CLIPS = ("datasets=generated", "validation=None", "pretrained=False")
 
 
@@ -38,7 +39,7 @@ def generated_video(path: Path, count: int, height: int, width: int) -> Path:
 
 
 def recipe(name: str, *overrides: str) -> ConfigDict:
-    return load_config(ROOT / f"configs/{name}.py", [*ON_GENERATED_CLIPS, *overrides])
+    return load_config(ROOT / "configs" / name, [*ON_GENERATED_CLIPS, *overrides])
 
 
 class Trainer:
@@ -48,8 +49,9 @@ class Trainer:
         self.step = TrainStep(config, data_mesh(config.batch_size, devices=jax.devices()[:1]))
         start = self.step.initial_state(variables or starting_variables(self.step.network))
         self.state = distribute(jax.device_get(start), self.step.shardings)
-        self.pipeline = Pipeline(config, data)
-        self.pipeline.fill_caches()
+        self.pipeline = open_pipeline(config, data, None)
+        self.pipeline.use_encoder(start.variables)
+        list(self.pipeline.fill_caches())
         self.batches, self.done = self.pipeline.batches(), 0
         self.meter = Meter(config.batch_size)
 

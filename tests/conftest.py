@@ -16,8 +16,8 @@ jax.config.update("jax_num_cpu_devices", 4)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
-# Only `make test-oracles` collects these.
-collect_ignore = [] if any("oracles" in word for word in sys.argv) else ["oracles"]
+# Only their own `make` targets collect these.
+collect_ignore = [n for n in ("oracles", "gpu") if not any(f"tests/{n}" in w for w in sys.argv)]
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import runpy
 from pathlib import Path
 
 import jax
@@ -17,6 +18,11 @@ from uvos_jax.weights import Model, Preprocessing
 
 ROOT = Path(__file__).parents[1]
 SMALL = ROOT / "tests/small_config.py"
+CONFIGS = [
+    f"{file.relative_to(ROOT / 'configs')}{row and ':' + row}"
+    for file in sorted((ROOT / "configs").rglob("*.py"))
+    for row in runpy.run_path(str(file)).get("ROWS", [""])
+]
 TINY = {
     MotionGuidedNet: {"width": 0.25, "max_repeats": 1},
     MixedTransformer: {"width": 16, "heads": 2, "layers": 1, "position_grid": (3, 3)},
@@ -44,8 +50,9 @@ def tiny_model(kind=MixedTransformer, **options):
 
 def tiny_settings(name, *overrides):
     """Overrides that keep a config file's recipe, on a tiny network that starts at random."""
-    network = load_config(ROOT / "configs" / name).network
-    small = [f"model.{key}={value}" for key, value in TINY.get(network, {}).items()]
+    config = load_config(ROOT / "configs" / name)
+    small = [f"model.{key}={value}" for key, value in TINY.get(config.network, {}).items()]
+    small += ["model.frozen_layers=1", "views=6,4,3", "crop=24,40"] if config.views else []
     small += ["pretrained=False", "size=32,64", "batch_size=4", "steps=2", "workers=2"]
     return [*small, *overrides]
 

@@ -10,6 +10,7 @@ import pytest
 from benchmarks.window_attention_oracle import exact_window_attention
 from tests.helpers import assert_trees_close, random_variables
 from uvos_jax import nn
+from uvos_jax.nn.attention import self_attention
 from uvos_jax.nn.convolution import ConvNorm
 from uvos_jax.nn.convolve import convolve
 from uvos_jax.nn.covariance import mean_and_covariance
@@ -61,6 +62,33 @@ def test_mixed_attention_is_equations_3_to_7(modalities, shared, mixing):
             by_head(lambda q, k, v: softmax(q @ k.mT / 4**0.5) @ v, 2, q[t], keys, values)
         )
     np.testing.assert_allclose(actual, dense(np.stack(outputs, 1), params["out"]), atol=1e-5)
+
+
+def test_of_modalities_of_unequal_length_the_first_two_mix_and_the_third_attends_alone():
+    tokens = normal(2, 1, 5 + 2 + 2, 8)
+    actual, variables = run(nn.MixedAttention(2, counts=(5, 2, 2)), tokens)
+    apart = [nn.MixedAttention(2).apply(variables, x) for x in np.split(tokens, [7], 2)]
+    np.testing.assert_allclose(actual, np.concatenate(apart, 2), atol=1e-5)
+
+
+def test_the_token_that_evens_the_length_for_cudnn_changes_nothing(monkeypatch):
+    attend, lengths = jax.nn.dot_product_attention, []
+
+    def by_xla(*parts, implementation, **options):
+        lengths.append(parts[0].shape[1])
+        return attend(*parts, **options)
+
+    def with_gradient(implementation):
+        result, pull = jax.vjp(lambda x: self_attention(x, 2, implementation), qkv)
+        return result, *pull(result)
+
+    qkv = normal(2, 5, 24)
+    monkeypatch.setattr(jax.nn, "dot_product_attention", by_xla)
+    for flash, plain in zip(
+        *(jax.jit(with_gradient, static_argnums=0)(i) for i in ("cudnn", "xla")), strict=True
+    ):
+        np.testing.assert_allclose(flash, plain, atol=1e-5)
+    assert lengths == [6]
 
 
 @pytest.mark.parametrize("heads", [1, 2])

@@ -49,6 +49,7 @@ def disc_sample(seed, x=48, aspect=1.0, is_still=False):
         other,
         np.float32(1),
         np.uint32(seed),
+        np.False_,
     )
 
 
@@ -102,8 +103,8 @@ def test_the_chances_of_blank_and_centred_cues():
 
 def test_each_batch_has_its_stages_mix_and_each_pass_sees_everything_once():
     config = tiny_config("motion.py", "batch_size=16")
-    lengths, order = plan_order(config, {"davis16": [False] * 25, "duts": [True] * 44}, 10)
-    keys = list(order)
+    legs, order = plan_order(config, {"davis16": [False] * 25, "duts": [True] * 44}, 10)
+    keys, lengths = [key[:2] for key in order], [len(leg.positions) / 16 for leg in legs]
     stills = [
         sum(name == "duts" for name, _ in keys[16 * step : 16 * step + 16]) for step in range(10)
     ]
@@ -112,7 +113,7 @@ def test_each_batch_has_its_stages_mix_and_each_pass_sees_everything_once():
     assert sorted(first) == sorted(second) == list(range(44)) and list(first) != list(second)
 
     config.stages = (Stage(epochs=1, datasets=("davis16",), max_examples=5),)
-    assert {index for _, index in plan_order(config, {"davis16": [False] * 25}, None)[1]} == {
+    assert {key.place for key in plan_order(config, {"davis16": [False] * 25}, None)[1]} == {
         0,
         5,
         10,
@@ -128,26 +129,30 @@ def test_tfds_gives_the_batches_of_the_folders(data, tmp_path, monkeypatch):
     for names in "davis16,duts", "tfds:uvos/davis16,tfds:uvos/duts":
         monkeypatch.setenv("UVOS_CACHE", str(tmp_path / f"cache{len(batches)}"))
         batches.append(
-            list(Pipeline(tiny_config("mixed.py", "steps=5", f"datasets={names}"), data).batches())
+            list(
+                Pipeline(
+                    tiny_config("mixed.py:whole", "steps=5", f"datasets={names}"), data
+                ).batches()
+            )
         )
     assert_trees_close(*batches, 0)
     assert batches[0][0].depth.any() and batches[0][0].flow.any()
     with pytest.raises(InputError, match="tfds:uvos/davis16:nothing"):
-        Pipeline(tiny_config("mixed.py", "datasets=tfds:uvos/davis16:nothing"), data)
+        Pipeline(tiny_config("mixed.py:whole", "datasets=tfds:uvos/davis16:nothing"), data)
 
 
 def test_any_tfds_source_of_pictures_and_masks_trains_as_stills(monkeypatch):
     frame, mask, _ = next(generate_clip(0, 1, 32, 64))
     records = [{"image": frame, "segmentation_mask": mask[..., None] // 255}]
     monkeypatch.setattr("uvos_jax.training.input.tfds_source._open_source", lambda *_: records)
-    batch = next(Pipeline(tiny_config("mixed.py", "datasets=tfds:pets")).batches())
+    batch = next(Pipeline(tiny_config("mixed.py:whole", "datasets=tfds:pets")).batches())
     np.testing.assert_array_equal(batch.picture[0, 0], np.dstack([frame, mask]))
     assert batch.is_still.all()
 
 
 def test_flow_files_take_the_estimators_place(data, tmp_path, empty_cache):
     root = shutil.copytree(data / "DAVIS2016", tmp_path / "davis")
-    config = tiny_config("mixed.py", "datasets=davis16", "flow=files", "batch_size=10")
+    config = tiny_config("mixed.py:whole", "datasets=davis16", "flow=files", "batch_size=10")
     with pytest.raises(InputError, match=r"JPEGFlows.*--config\.flow=dis"):
         Pipeline(config, root)
     content = (
@@ -159,11 +164,11 @@ def test_flow_files_take_the_estimators_place(data, tmp_path, empty_cache):
             (root / f"flow/480p/{clip}/{t:05d}.flo").write_bytes(content)
     flows = next(Pipeline(config, root).batches()).flow[0, :, 0, 0].tolist()
     assert sorted(flows) == [[-2, -1]] * 2 + [[2, 1]] * 8
-    assert Pipeline(config, root).fill_caches() == 0
+    assert next(Pipeline(config, root).fill_caches()).startswith("cues: 0 computed")
 
 
 def test_prepare_caches_only_what_is_used_and_missing(uvos, data, empty_cache):
-    command = ["prepare", *tiny_arguments("mixed.py"), "--data", data]
+    command = ["prepare", *tiny_arguments("mixed.py:whole"), "--data", data]
     assert "cues: 8 computed" in uvos(*command)
     assert "cues: 0 computed" in uvos(*command)
     next(empty_cache.rglob("*.npy")).unlink()
@@ -176,7 +181,7 @@ def test_prepare_names_everything_that_is_wrong_at_once(uvos, data, tmp_path):
     (root / "Annotations/480p/clip0/00002.png").unlink()
     (root / "Depth/480p/clip1/00003.png").unlink()
     save(root / "Annotations/480p/clip2/00004.png", np.zeros((5, 5), np.uint8))
-    message = uvos("prepare", *tiny_arguments("mixed.py"), "--data", tmp_path, fails=True)
+    message = uvos("prepare", *tiny_arguments("mixed.py:whole"), "--data", tmp_path, fails=True)
     for words in (
         "00001.jpg: the file is empty",
         "no mask for frame 00002",

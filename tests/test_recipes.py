@@ -31,7 +31,7 @@ class ConstantFlow:
 
     batch_size, threads = 3, 1
 
-    def __init__(self, file):
+    def __init__(self, file, precision):
         self.key = f"constant-{file.name}"
 
     def __call__(self, pairs):
@@ -48,7 +48,7 @@ def test_raft_weights_give_their_share_of_the_flow_and_change_nothing_else(
 ):
     def samples(*overrides):
         pipeline = Pipeline(tiny_config(SMALL, "steps=50", *overrides), data)
-        pipeline.fill_caches()
+        list(pipeline.fill_caches())
         cached = set(empty_cache.rglob("*.npy"))
         batches = list(pipeline.batches())
         assert set(empty_cache.rglob("*.npy")) == cached

@@ -6,16 +6,17 @@ import jax
 import numpy as np
 import pytest
 
+from tests.gpu.programs import pretend_gpu
 from tests.helpers import SMALL, assert_trees_close, random_variables, tiny_config
 from uvos_jax import InputError
-from uvos_jax.ops import cpu, cuda
+from uvos_jax.ops import cpu
 from uvos_jax.ops.mesh import along
 from uvos_jax.training.config import network_of
 from uvos_jax.training.input.pipeline import Pipeline
 from uvos_jax.training.sharding import data_mesh, distribute
 from uvos_jax.training.step import TrainStep
 
-NETWORKS = {"motion.py": ("model.cascade=1", "size=64,96"), "mixed.py": ()}
+NETWORKS = {"motion.py": ("model.cascade=1", "size=64,96"), "mixed.py:whole": ()}
 
 
 def prepared(data, name, *overrides, devices=4):
@@ -68,7 +69,9 @@ def test_accumulating_averages_its_parts(data):
 def test_remat_keeps_fewer_maps_for_the_backward_pass(name):
     def kept(*overrides):
         network = network_of(
-            tiny_config(name, "model.layers=4" if name == "mixed.py" else "seed=0", *overrides)
+            tiny_config(
+                name, "model.layers=4" if name == "mixed.py:whole" else "seed=0", *overrides
+            )
         )
         pictures = [np.zeros((8, 256, 256, 3), np.float32)] * (2 + network.uses_depth)
         pullback = jax.eval_shape(
@@ -105,7 +108,7 @@ def test_in_the_step_lowered_for_cuda_the_kernel_sees_only_its_shard(data):
 @pytest.mark.parametrize(
     ("name", "overrides", "kernels"),
     [
-        ("mixed.py", (), 0),
+        ("mixed.py:whole", (), 0),
         ("motion.py", ("model.remat=True",), 0),
         ("motion.py", ("model.implementation=tpu",), 6),
     ],
@@ -120,33 +123,19 @@ def test_the_steps_lower_for_tpu(data, monkeypatch, name, overrides, kernels):
 
 @pytest.mark.parametrize(
     ("capability", "precision", "calls"),
-    [(9, "bfloat16", 2), (9, "float32", 0), (7.5, "bfloat16", 0)],
+    [(9, None, 8), (9, "float32", 0), (7.5, None, 0), (7.5, "bfloat16", 0)],
 )
-def test_flash_attention_is_chosen_where_it_applies_and_sees_only_its_shard(
+def test_flash_attention_is_chosen_where_it_applies_and_takes_odd_lengths_on_its_shard(
     data, monkeypatch, capability, precision, calls
 ):
-    attend, batches = jax.nn.dot_product_attention, []
-
-    def spy(query, key, value, implementation):
-        batches.append((len(query), implementation))
-        return attend(query, key, value)
-
-    monkeypatch.setattr("uvos_jax.ops.cuda.compute_capability", lambda: capability)
-    monkeypatch.setattr(jax.nn, "dot_product_attention", spy)
-    step, batch = prepared(
-        data,
-        "mixed.py",
-        f"precision={precision}",
-        "model.width=64",
-        "model.depth=False",
-        "model.layers=2",
+    pretend_gpu(monkeypatch, capability)
+    overrides = f"precision={precision}", "model.width=64", "model.layers=2"
+    step, batch = prepared(data, "mixed.py:whole", *overrides)
+    assert step.dtype == (precision or ("bfloat16" if capability >= 8 else "float32"))
+    flash = re.findall(
+        r"custom_call @\S*fmhaSoftmax(Backward)?.*", lowered(step, batch, "cuda").as_text()
     )
-    lowered(step, batch, "cuda")
-    assert batches == [(2, "cudnn")] * 2 * calls
-
-
-def test_this_jax_knows_the_options_for_cuda_graphs():
-    assert jax.jit(lambda x: x + 1, compiler_options=cuda.GRAPH_OPTIONS)(1) == 2
+    assert len(flash) == 2 * calls
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,6 @@
 """Configs, schedules, losses, the optimiser and whole runs."""
 
 import json
-import runpy
 import shutil
 import threading
 
@@ -15,6 +14,7 @@ from hypothesis import strategies as st
 
 import uvos_jax
 from tests.helpers import (
+    CONFIGS,
     ROOT,
     SMALL,
     assert_trees_close,
@@ -31,20 +31,15 @@ from uvos_jax.training import Stage, load_config
 from uvos_jax.training.config import check_config, network_of
 from uvos_jax.training.input.pipeline import Pipeline
 from uvos_jax.training.lock import hold, lease
-from uvos_jax.training.losses import cross_entropy, iou_loss
+from uvos_jax.training.losses import cross_entropy, edge_weights, iou_loss
 from uvos_jax.training.optimizer import Optimizer
 from uvos_jax.training.sharding import data_mesh, distribute
 from uvos_jax.training.stages import rate_at, stage_lengths
 from uvos_jax.training.step import TrainStep
 from uvos_jax.weights import read_model
 
-CONFIGS = [
-    f"{file.relative_to(ROOT / 'configs')}{row and ':' + row}"
-    for file in sorted((ROOT / "configs").rglob("*.py"))
-    for row in runpy.run_path(str(file)).get("ROWS", [""])
-]
 RUN = (
-    "mixed.py",
+    "mixed.py:whole",
     *("steps=80", "save_every=40", "profile=True", "datasets=davis16:val"),
     *("optimizer.rates.backbone=3e-3", "optimizer.rates.blocks=3e-3", "optimizer.rates.head=0.01"),
 )
@@ -201,7 +196,7 @@ def test_fine_tuning_within_a_time_budget_that_is_measured_once(run, data, tmp_p
     uvos_jax.train(config, tmp_path, data)
     assert max(logged(tmp_path, "loss")) == total
     with pytest.raises(InputError, match=r"do not fit config\.model"):
-        uvos_jax.train(tiny_config("mixed.py", "start_from=motion"), tmp_path / "other", data)
+        uvos_jax.train(tiny_config("mixed.py:whole", "start_from=motion"), tmp_path / "other", data)
 
 
 def test_the_average_is_what_is_loaded(data, tmp_path):
@@ -239,7 +234,7 @@ def test_without_data_the_message_says_what_to_get_and_where_to_put_it(uvos, tmp
 def test_wrong_settings_are_explained(uvos, data, tmp_path, override, cause):
     assert cause in uvos(
         "train",
-        *tiny_arguments("mixed.py", override),
+        *tiny_arguments("mixed.py:whole", override),
         "--data",
         data,
         "--workdir",
@@ -286,9 +281,17 @@ def test_the_losses():
     assert iou_loss(logits, truth) == pytest.approx((1 - 1.75 / 2.25) / 2)
 
 
+def test_a_thin_line_weighs_more_than_an_edge_and_an_edge_more_than_the_rest():
+    truth = np.zeros((1, 20, 60), np.float32)
+    truth[..., 10], truth[..., 30:] = 1, 1
+    weights = edge_weights(truth, 5.0, radius=2)[0, 7]
+    assert weights.mean() == pytest.approx(1)
+    np.testing.assert_allclose(weights[np.array([10, 30, 50, 20])] / weights[0], [5, 3, 1, 1], 1e-5)
+
+
 @pytest.mark.parametrize("name", ["adamw", "sgd"])
 def test_the_optimizer_is_optaxs_with_a_rate_for_each_group(name):
-    settings = load_config(ROOT / "configs/mixed.py", [f"optimizer.name={name}"]).optimizer
+    settings = load_config(ROOT / "configs/mixed.py:whole", [f"optimizer.name={name}"]).optimizer
     rng, ours = np.random.default_rng(0), Optimizer(settings, MixedTransformer())
     groups = {"embedding": "backbone", "merge": "blocks", "head": "head"}
 

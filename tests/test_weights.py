@@ -13,7 +13,15 @@ from safetensors.numpy import load_file, save_file
 import uvos_jax
 from benchmarks.baselines.names import export_tensors
 from tests import make_ordinary_inputs as scene
-from tests.helpers import ROOT, assert_trees_close, load, random_variables, tiny_config, tiny_model
+from tests.helpers import (
+    ROOT,
+    assert_trees_close,
+    load,
+    random_variables,
+    saved,
+    tiny_config,
+    tiny_model,
+)
 from uvos_jax import InputError, nn
 from uvos_jax.cues.depth import Midas
 from uvos_jax.models import MixedTransformer, MotionGuidedNet
@@ -26,6 +34,7 @@ from uvos_jax.weights.backbones import starting_variables
 
 STORED = ROOT / "tests/stored/format1"
 COMPACT = ROOT / "tests/stored/format2"
+LOW_RANK = ROOT / "tests/stored/low_rank"
 PICTURES = np.sin(np.arange(3 * 32 * 64 * 3, dtype=np.float32) ** 0.5).reshape(3, 1, 32, 64, 3)
 
 
@@ -60,6 +69,26 @@ def test_a_format_1_run_resumes(data, tmp_path, capsys):
     uvos_jax.train(load_config(STORED / "config.py"), workdir, data)
     assert "from step 2 to 3" in capsys.readouterr().out
     assert (workdir / "checkpoints/3").exists()
+
+
+def test_a_low_rank_run_with_moments_for_its_frozen_kernels_resumes_as_it_did(data, tmp_path):
+    """Release 0.3.0 stored both steps. It is float32's rounding that the tolerance allows for."""
+    workdir = shutil.copytree(LOW_RANK / "run", tmp_path / "run")
+    expected = saved(workdir, 3)
+    shutil.rmtree(workdir / "checkpoints/3")
+    uvos_jax.train(load_config(LOW_RANK / "config.py"), workdir, data)
+    resumed = saved(workdir, 3)
+    assert "kernel" in expected["moments"]["first"]["encoder_0"]["mlp_in"]
+    assert "kernel" not in resumed["moments"]["first"]["encoder_0"]["mlp_in"]
+    kernels = (
+        {
+            k: v
+            for k, v in flatten_dict(run["variables"], sep="/").items()
+            if not k.endswith("qkv/bias")
+        }
+        for run in (resumed, expected)
+    )  # a key's bias has no gradient but rounding, which Adam magnifies
+    assert_trees_close(*kernels, 2e-5)
 
 
 def test_format_2_gives_the_logits_that_it_gave_when_stored(monkeypatch):
@@ -125,10 +154,10 @@ def test_a_block_of_ones_own_loads_only_with_its_config(tmp_path):
     class Mine(nn.MixedAttention):
         pass
 
-    config = tiny_config("mixed.py")
+    config = tiny_config("mixed.py:whole")
     config.model.attention = functools.partial(Mine, mixing=False)
     export_model(tiny_model(attention=config.model.attention), tmp_path)
-    for wrong in None, tiny_config("mixed.py"):
+    for wrong in None, tiny_config("mixed.py:whole"):
         with pytest.raises(InputError, match=r"attention is your own code.*Mine"):
             read_model(tmp_path, wrong)
     assert read_model(tmp_path, config).network.attention is config.model.attention
@@ -142,6 +171,10 @@ def test_a_block_of_ones_own_loads_only_with_its_config(tmp_path):
         (lambda d: d.update(format=2), "no description"),
         (lambda d: d.pop("options"), "no description"),
         (lambda d: d["options"].update(layers=2), "encoder_1.* stored None"),
+        (lambda d: d["options"].update(layers=10**6), "export: .*\n.*layers is from 1 to 128"),
+        (lambda d: d["options"].update(heads=0), "multiple of 8 and of heads"),
+        (lambda d: d["preprocessing"].update(size=[10**6, 32]), "sides are from 1 to 8192"),
+        (lambda d: d["preprocessing"].update(std=[0, 1, 1]), "deviations above 0"),
     ],
 )
 def test_a_wrong_description_is_refused(export, change, cause):
@@ -155,6 +188,14 @@ def test_a_truncated_export_is_refused_by_name(export, name):
     (export / name).write_bytes((export / name).read_bytes()[:300])
     with pytest.raises(InputError, match=name):
         read_model(export)
+
+
+def test_weights_that_are_not_finite_are_refused(tmp_path):
+    model = tiny_model()
+    model.variables["params"]["merge"]["bias"][3] = np.nan
+    export_model(model, tmp_path)
+    with pytest.raises(InputError, match="not finite:\n  params/merge/bias"):
+        read_model(tmp_path)
 
 
 def test_a_damaged_checkpoint_is_refused(tmp_path):
@@ -213,3 +254,13 @@ def test_a_plain_video_runs_with_raft_flow_and_midas_depth(
     shutil.copytree(data, tmp_path / "data", ignore=shutil.ignore_patterns("Depth"))
     uvos("eval", *options, "--flow", "dis", "--data", tmp_path / "data")
     assert len(list(empty_cache.glob("cues/depth-*/*/*.npy"))) == 5
+
+    files = {
+        f"{cue}_weights": tmp_path / f"{name}.safetensors"
+        for cue, name in [("raft", "raft"), ("depth", "dpt")]
+    }
+    for precision in "float32", "bfloat16":
+        segmenter = uvos_jax.load(tmp_path / "mixed", precision=precision, **files)
+        assert segmenter.flow.dtype == segmenter.depth.dtype == precision
+        for key in segmenter.flow.key, segmenter.depth.cached.key:
+            assert key.endswith("-bfloat16") == (precision == "bfloat16")

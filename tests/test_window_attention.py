@@ -133,3 +133,28 @@ def test_the_automatic_choice_takes_the_kernel_only_where_it_is_proven(monkeypat
     monkeypatch.setattr(dispatch, "PROVEN_ON_HOPPER", {proven})
     assert takes_kernel((1, 2, 4, 8, 32))
     assert not takes_kernel((2, 2, 4, 8, 32))
+
+
+@pytest.mark.parametrize("fault", [None, "result", "gradient"])
+def test_a_named_kernel_is_tried_once_on_its_hardware_and_raises_if_wrong(monkeypatch, fault):
+    calls = []
+
+    def kernel(guide, values, size, interpret):
+        calls.append(len(guide))
+        guide = jax.lax.stop_gradient(guide) if fault == "gradient" else guide
+        return window_attention(guide, values, size, "im2col") + (fault == "result")
+
+    monkeypatch.setattr("uvos_jax.ops.tpu.window_attention", kernel)
+    monkeypatch.setattr("uvos_jax.ops.self_check.device_platform", lambda: "tpu")
+    monkeypatch.setattr("uvos_jax.ops.self_check._passed", set())
+
+    def trace(batch):
+        attend = window_attention.__wrapped__
+        jax.eval_shape(lambda g, v: attend(g, v, 3, "tpu"), *draw((batch, 3, 4, 8, 8))[:2])
+
+    if fault:
+        with pytest.raises(RuntimeError, match="the tpu kernel of size 3 differs from XLA's"):
+            trace(4)
+    else:
+        trace(4), trace(8)
+        assert calls == [2, 4, 8]

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from uvos_jax.errors import InputError
+from uvos_jax.ops import cuda
 
 PRECISIONS = ("float32", "bfloat16")
 
@@ -16,10 +17,11 @@ def on_accelerator() -> bool:
 
 
 def compute_type(precision: str | None = None) -> np.dtype:
-    """By default bfloat16 on an accelerator, and float32 on a CPU, where bfloat16 is slower."""
+    """By default bfloat16 on an accelerator, but not on GPUs before Ampere, which emulate it."""
     if precision not in (None, *PRECISIONS):
         raise InputError(f"unknown precision {precision!r}; choose from {', '.join(PRECISIONS)}")
-    return jnp.dtype(precision or ("bfloat16" if on_accelerator() else "float32"))
+    is_native = on_accelerator() and not 0 < cuda.compute_capability() < 8
+    return jnp.dtype(precision or ("bfloat16" if is_native else "float32"))
 
 
 def default_batch_size() -> int:

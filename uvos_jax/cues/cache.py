@@ -8,6 +8,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
+from uvos_jax.cache_limit import mark_used
 from uvos_jax.media.pictures import File
 from uvos_jax.progress import track
 from uvos_jax.storage import cache_folder, staged
@@ -19,6 +20,11 @@ Item = TypeVar("Item")
 def digest(files: Iterable[File]) -> str:
     parts = (hashlib.sha256(file.read_bytes()).digest() for file in files)
     return hashlib.sha256(b"".join(parts)).hexdigest()[:32]
+
+
+def precision_mark(dtype: np.dtype) -> str:
+    """For the key of an estimator that computes in this type."""
+    return "" if dtype == np.float32 else f"-{dtype.name}"
 
 
 @dataclass(frozen=True)
@@ -51,7 +57,7 @@ class CueCache(Generic[Item]):
 
     def fill(self, items: Sequence[Item], batch_size: int, threads: int | None, label: str) -> int:
         """Compute what is missing, in full batches, and return how much that was."""
-        present = map_ahead(lambda item: self.path(item).exists(), items)
+        present = map_ahead(lambda item: mark_used(self.path(item)), items)
         missing = [item for item, known in zip(items, present, strict=True) if not known]
         done = map_batches(self, missing, batch_size, threads)
         return sum(1 for _ in track(done, label, len(missing), "frames"))

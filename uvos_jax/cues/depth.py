@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from uvos_jax.cues.batches import compute_type, default_batch_size, stack_padded
-from uvos_jax.cues.cache import CueCache, digest
+from uvos_jax.cues.cache import CueCache, digest, precision_mark
 from uvos_jax.media.pictures import File, read_frame
 from uvos_jax.models.dpt import Dpt
 from uvos_jax.models.network import Variables
@@ -18,16 +18,18 @@ from uvos_jax.threads import map_ahead
 from uvos_jax.weights.estimators import dpt_file, read_dpt
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def _estimate(network: Dpt, variables: Variables, pictures: jax.Array) -> jax.Array:
-    return network.apply(variables, (pictures / 127.5 - 1).astype(compute_type()))  # type: ignore[return-value]
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _estimate(
+    network: Dpt, dtype: np.dtype, variables: Variables, pictures: jax.Array
+) -> jax.Array:
+    return network.apply(variables, (pictures / 127.5 - 1).astype(dtype))  # type: ignore[return-value]
 
 
 class Midas:
     """Reads its 1.4 GB of weights, from `own_copy` or the hub, only when a map is needed."""
 
-    def __init__(self, own_copy: str | Path | None = None) -> None:
-        self.own_copy = own_copy
+    def __init__(self, own_copy: str | Path | None = None, precision: str | None = None) -> None:
+        self.own_copy, self.dtype = own_copy, compute_type(precision)
         self.batch_size = default_batch_size()
         self._loading = threading.Lock()
 
@@ -46,7 +48,7 @@ class Midas:
             return np.asarray(Image.fromarray(frame).resize(size, Image.Resampling.BILINEAR))
 
         squares = stack_padded([*map_ahead(square, frames)], self.batch_size)
-        depths = _estimate(network, variables, squares)
+        depths = _estimate(network, self.dtype, variables, squares)
         return list(np.asarray(depths, np.float32)[: len(frames)])
 
     def fill_cache(self, files: Sequence[File]) -> int:
@@ -58,5 +60,7 @@ class Midas:
         """The same for frame files, through the cache."""
         key = digest([dpt_file(self.own_copy)]) if self.own_copy else "dpt-large"
         return CueCache(
-            f"depth-{key}", lambda f: [f], lambda files: self([*map_ahead(read_frame, files)])
+            f"depth-{key}{precision_mark(self.dtype)}",
+            lambda f: [f],
+            lambda files: self([*map_ahead(read_frame, files)]),
         )

@@ -46,7 +46,9 @@ def dis_flow(first: np.ndarray, second: np.ndarray, preset: int) -> np.ndarray:
     return cv2.DISOpticalFlow.create(preset).calc(*padded, None)[:height, :width]  # type: ignore[call-overload]
 
 
-def flow_estimator(source: str, raft_weights: str | Path | None = None) -> FlowEstimator | None:
+def flow_estimator(
+    source: str, raft_weights: str | Path | None = None, precision: str | None = None
+) -> FlowEstimator | None:
     """The estimator of a name in `FLOW_SOURCES`. Flow from files has none."""
     if source not in FLOW_SOURCES:
         raise InputError(f"unknown flow {source!r}; choose from {', '.join(FLOW_SOURCES)}")
@@ -61,4 +63,4 @@ def flow_estimator(source: str, raft_weights: str | Path | None = None) -> FlowE
         )
     from uvos_jax.cues.raft import RaftFlow
 
-    return RaftFlow(Path(raft_weights))
+    return RaftFlow(Path(raft_weights), precision)

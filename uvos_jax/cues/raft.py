@@ -10,19 +10,19 @@ import jax.numpy as jnp
 import numpy as np
 
 from uvos_jax.cues.batches import compute_type, default_batch_size, stack_padded
-from uvos_jax.cues.cache import digest
+from uvos_jax.cues.cache import digest, precision_mark
 from uvos_jax.models.network import Variables
 from uvos_jax.models.raft import Raft
 from uvos_jax.weights.estimators import read_raft
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@functools.partial(jax.jit, static_argnums=(0, 1))
 def _estimate(
-    network: Raft, variables: Variables, pictures: jax.Array, pairs: jax.Array
+    network: Raft, dtype: np.dtype, variables: Variables, pictures: jax.Array, pairs: jax.Array
 ) -> jax.Array:
     height, width = pictures.shape[1:3]
     margins = [(0, 0), *[(0, max(128 - side, -side % 8)) for side in (height, width)], (0, 0)]
-    scaled = (jnp.pad(pictures, margins, "edge") / 127.5 - 1).astype(compute_type())
+    scaled = (jnp.pad(pictures, margins, "edge") / 127.5 - 1).astype(dtype)
     flow: Any = network.apply(variables, scaled, pairs)
     return flow[:, :height, :width]
 
@@ -30,10 +30,12 @@ def _estimate(
 class RaftFlow:
     threads: int | None = 2  # one batch's copies overlap the other's arithmetic
 
-    def __init__(self, file: Path) -> None:
+    def __init__(self, file: Path, precision: str | None = None) -> None:
+        self.dtype = compute_type(precision)
         self.network, variables = read_raft(file)
         self.variables = jax.device_put(variables)
-        self.key = f"raft-{'large' if self.network.large else 'small'}-{digest([file])[:12]}"
+        size = "large" if self.network.large else "small"
+        self.key = f"raft-{size}-{digest([file])[:12]}{precision_mark(self.dtype)}"
         self.batch_size = default_batch_size()
 
     def __call__(self, pairs: Sequence[tuple[np.ndarray, np.ndarray]]) -> list[np.ndarray]:
@@ -43,4 +45,5 @@ class RaftFlow:
         room = min(self.batch_size + 2, 2 * self.batch_size)
         room = room if len(pictures) <= room else 2 * self.batch_size
         inputs = stack_padded([*pictures.values()], room), stack_padded(places, self.batch_size)
-        return list(np.asarray(_estimate(self.network, self.variables, *inputs))[: len(pairs)])
+        flows = _estimate(self.network, self.dtype, self.variables, *inputs)
+        return list(np.asarray(flows)[: len(pairs)])

@@ -47,14 +47,21 @@ def load(
         backbone_weights: the same for a backbone that compact weights leave to the hub.
         flip: average with the mirrored frame.
         per_frame: judge each frame alone, instead of steadying masks along the flow.
-        precision: "float32" or "bfloat16". By default bfloat16 on accelerators.
+        precision: "float32" or "bfloat16". By default bfloat16 on accelerators, and for the
+            mixed transformer's products on CPUs that have it.
     """
     model = read_model(weights, config, backbone_weights)
+    model = model._replace(network=model.network.for_precision(precision))
     estimator = flow_estimator(
-        flow or ("raft" if raft_weights else model.preprocessing.flow), raft_weights
+        flow or ("raft" if raft_weights else model.preprocessing.flow), raft_weights, precision
     )
     return Segmenter(
-        model, estimator, Midas(depth_weights), flip, compute_type(precision), per_frame=per_frame
+        model,
+        estimator,
+        Midas(depth_weights, precision),
+        flip,
+        compute_type(precision),
+        per_frame=per_frame,
     )
 
 

@@ -19,5 +19,12 @@ def network_inputs(
     pictures = [frame / 255, flow_picture(flow)]
     if depth is not None:
         pictures.append(depth[..., None] / 255)
+    return normalised(preprocessing, pictures, dtype)
+
+
+def normalised(
+    preprocessing: Preprocessing, pictures: list[Array], dtype: DTypeLike
+) -> list[Float[Array, "B H W 3"]]:
+    """`pictures` are in 0..1."""
     mean, std = jnp.array(preprocessing.mean), jnp.array(preprocessing.std)
     return [((picture - mean) / std).astype(dtype) for picture in pictures]

@@ -1,5 +1,6 @@
 """The streaming segmenter: frames in, logits out, with its stages overlapping in bounded memory."""
 
+import functools
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, pairwise, starmap
@@ -20,7 +21,6 @@ from uvos_jax.inference.preprocessing import network_inputs
 from uvos_jax.media.footage import Frame
 from uvos_jax.models import Network
 from uvos_jax.models.network import Variables
-from uvos_jax.ops.cuda import jit_as_one_graph
 from uvos_jax.ops.mesh import along, batch_mesh
 from uvos_jax.threads import map_ahead, map_batches, worker_count
 from uvos_jax.weights import Model, Preprocessing
@@ -80,6 +80,11 @@ def _logits(
     return logits
 
 
+@functools.cache
+def _jitted_logits(network: Network) -> Any:
+    return jax.jit(_logits, static_argnums=range(4), compiler_options=network.compiler_options())
+
+
 @dataclass
 class Segmenter:
     """Weights, with the estimators of their cues. `uvos_jax.load` makes one.
@@ -102,7 +107,7 @@ class Segmenter:
 
     def __post_init__(self) -> None:
         self._mesh = mesh = batch_mesh(self.devices)
-        self._logits = jit_as_one_graph(_logits, (0, 1, 2, 3))
+        self._logits = _jitted_logits(self.model.network)
         self._by_batch = along(mesh, 0)
         self.batch_size += -self.batch_size % mesh.size
         variables = jax.device_put(self.model.variables, along(mesh, None))

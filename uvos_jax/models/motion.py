@@ -31,6 +31,16 @@ class MotionGuidedNet(Network):
     max_repeats: int = 4
     remat: bool = False
 
+    def __post_init__(self) -> None:
+        rules = {
+            "window must be odd, and at most 63": self.window in range(1, 64, 2),
+            "cascade is from 0 to 64": 0 <= self.cascade <= 64,
+            "reduction and max_repeats are at least 1": min(self.reduction, self.max_repeats) >= 1,
+            "width is above 0, and at most 16": 0 < self.width <= 16,
+        }
+        self.require(rules)
+        super().__post_init__()
+
     @nn.compact
     def __call__(
         self, frame: Float[Array, "B H W 3"], flow: Float[Array, "B H W 3"], *, train: bool = False

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import flax.linen as nn
@@ -11,8 +11,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from uvos_jax.errors import refuse_all
 from uvos_jax.nn.linear import linear
 from uvos_jax.nn.resize import resize
+from uvos_jax.ops import cpu
 
 STRIDE = 32  # both sides of an input are multiples of this
 
@@ -31,6 +33,26 @@ class Network(nn.Module):
     def parameter_group(self, path: str) -> str:
         """Which learning rate a parameter takes: `backbone`, `blocks` or `head`."""
         return "head"
+
+    @nn.nowrap
+    def frozen(self, paths: Collection[str]) -> set[str]:
+        """Those of the parameters' paths that training leaves as they are."""
+        return set()
+
+    @nn.nowrap
+    def for_precision(self, precision: str | None) -> "Network":
+        """Itself, set to this machine's fastest arithmetic unless a precision is named."""
+        return self
+
+    @nn.nowrap
+    def compiler_options(self) -> dict[str, str] | None:
+        """What makes it fastest on this machine, for the outermost `jax.jit`."""
+        return cpu.compiler_options()
+
+    @nn.nowrap
+    def require(self, rules: Mapping[str, bool]) -> None:
+        broken = [rule for rule, holds in rules.items() if not holds]
+        refuse_all(f"{type(self).__name__} cannot have these options:", broken)
 
     @classmethod
     def option_names(cls) -> list[str]:
@@ -54,7 +76,7 @@ class Network(nn.Module):
 
     @nn.nowrap
     def logits(
-        self, features: Float[Array, "B h w C"], size: Sequence[int]
+        self, features: Float[Array, "B h w C"], size: Sequence[int], prior: float = -2.5
     ) -> Float[Array, "B H W"]:
         """The 1x1 head, in at least float32, and its upsampling to the input's size."""
 
@@ -65,7 +87,7 @@ class Network(nn.Module):
         # Starting confident, and on background, saves short runs their first few hundred steps.
         start: dict[str, Any] = {
             "kernel_init": wide_and_centred,
-            "bias_init": nn.initializers.constant(-2.5),
+            "bias_init": nn.initializers.constant(prior),
         }
         features = features.astype(jnp.promote_types(features.dtype, jnp.float32))
         return resize(linear(features, 1, "head", **start), size)[..., 0]

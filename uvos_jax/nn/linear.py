@@ -1,10 +1,13 @@
 """A dense layer over the last axis."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import flax.linen as nn
 import jax
 from jaxtyping import Array, Float
+
+from uvos_jax.ops import products
 
 ADAPTERS = ("low_rank_down", "low_rank_up")
 
@@ -24,7 +27,7 @@ class LowRankDense(nn.Module):
         up = self.param(ADAPTERS[1], zeros, (self.rank, self.features))
         # Adding to the kernel costs far less than a second pass over thousands of tokens.
         kernel = jax.lax.stop_gradient(kernel) + down @ up
-        return x @ kernel.astype(x.dtype) + bias.astype(x.dtype)
+        return products.matmul(x, kernel) + bias.astype(x.dtype)
 
 
 def frozen_kernels(paths: Iterable[str]) -> set[str]:
@@ -33,15 +36,16 @@ def frozen_kernels(paths: Iterable[str]) -> set[str]:
 
 
 def linear(
-    x: Float[Array, "*batch C"], features: int, name: str, low_rank: int = 0, **options: object
+    x: Float[Array, "*batch C"], features: int, name: str, low_rank: int = 0, **options: Any
 ) -> Float[Array, "*batch features"]:
     """Add `nn.Dense`, or with `low_rank` a `LowRankDense`, to the calling module, in `x`'s type.
 
     It runs on rows, because XLA's CPU gradient is ten times slower with several batch axes.
     """
+    options |= {"dtype": x.dtype, "dot_general": products.dot_general}
     layer = (
         LowRankDense(features, low_rank, name=name)
         if low_rank
-        else nn.Dense(features, dtype=x.dtype, name=name, **options)  # type: ignore[arg-type]
+        else nn.Dense(features, name=name, **options)
     )
     return layer(x.reshape(-1, x.shape[-1])).reshape(*x.shape[:-1], features)

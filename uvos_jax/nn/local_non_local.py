@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from uvos_jax.nn.covariance import mean_and_covariance
+from uvos_jax.ops.products import matmul
 
 
 class LocalNonLocal(nn.Module):
@@ -53,7 +54,7 @@ class LocalNonLocal(nn.Module):
         matrix = einsum("chk,bhqk->bchq", kernels[:, 2], weights).reshape(batch, width, width)
         matrix += self._gate(mean)[:, None] * jnp.eye(width)
         bias = einsum("hk,bhqk->bhq", value_bias, weights).reshape(batch, 1, width)
-        return (rows @ matrix.astype(rows.dtype) + bias.astype(rows.dtype)).reshape(tokens.shape)
+        return (matmul(rows, matrix) + bias.astype(rows.dtype)).reshape(tokens.shape)
 
     @nn.nowrap
     def _gate(self, pooled: Float[Array, "B D"]) -> Float[Array, "B D"]:

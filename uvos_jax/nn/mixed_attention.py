@@ -1,6 +1,7 @@
 """Mixed attention: transformer paper, section 3.2, equations 3 to 7."""
 
 import functools
+from itertools import accumulate
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -23,6 +24,8 @@ class MixedAttention(nn.Module):
             its own.
         implementation: passed to `self_attention`.
         low_rank: freeze the projections, and learn a change of this rank to each.
+        counts: for modalities of unequal length, the tokens of each. They then lie end to end
+            along N, and T is 1.
     """
 
     heads: int
@@ -30,22 +33,20 @@ class MixedAttention(nn.Module):
     shared_projections: bool = True
     implementation: str | None = None
     low_rank: int = 0
+    counts: tuple[int, ...] | None = None
 
     @nn.compact
     def __call__(self, tokens: Float[Array, "B T N D"]) -> Float[Array, "B T N D"]:
         _, modalities, count, width = tokens.shape
+        starts = list(accumulate(self.counts or [count] * modalities))[:-1]
+        rows = rearrange(tokens, "b t n d -> b (t n) d")
         project = functools.partial(linear, low_rank=self.low_rank)
         if self.shared_projections:
-            qkv = project(tokens, 3 * width, "qkv")
+            qkv = project(rows, 3 * width, "qkv")
         else:
-            projected = [project(tokens[:, t], 3 * width, f"qkv_{t}") for t in range(modalities)]
-            qkv = jnp.stack(projected, 1)
+            parts = enumerate(jnp.split(rows, starts, 1))
+            qkv = jnp.concatenate([project(x, 3 * width, f"qkv_{t}") for t, x in parts], 1)
 
-        together = min(2 if self.mixing else 1, modalities)
-        groups = jnp.split(qkv, list(range(together, modalities)), 1)
-        attended = [
-            self_attention(rearrange(g, "b t n d -> b (t n) d"), self.heads, self.implementation)
-            for g in groups
-        ]
-        mixed = rearrange(jnp.concatenate(attended, 1), "b (t n) d -> b t n d", n=count)
-        return project(mixed, width, "out")
+        groups = jnp.split(qkv, starts[1:] if self.mixing else starts, 1)
+        attended = [self_attention(group, self.heads, self.implementation) for group in groups]
+        return project(jnp.concatenate(attended, 1), width, "out").reshape(tokens.shape)

@@ -9,8 +9,10 @@ from jaxtyping import Array, Float
 
 from uvos_jax.ops import im2col, shifts
 from uvos_jax.ops.mesh import on_each_shard, shard_count
+from uvos_jax.ops.self_check import Function, checked
 
 _PLAIN = {"im2col": im2col.window_attention, "xla": shifts.window_attention}
+_PLATFORMS = {"hopper": "gpu", "tpu": "tpu"}
 IMPLEMENTATIONS = (*_PLAIN, "hopper", "hopper_interpreted", "tpu", "tpu_interpreted")
 
 
@@ -49,7 +51,8 @@ def window_attention(
     are zero-padded: a neighbour outside the picture has logit 0 and value 0.
 
     `implementation` is one of `IMPLEMENTATIONS`, or None for the fastest that is known to be
-    right. A named one that cannot serve the call raises; it never falls back.
+    right. A named one that cannot serve the call raises; it never falls back. A hardware kernel
+    is tried against "xla" the first time that it meets a shape, and raises if they differ.
     """
     if guide.ndim != 4 or values.ndim != 4 or guide.shape[:3] != values.shape[:3]:
         raise ValueError(f"need [B,H,W,d] and [B,H,W,C], not {guide.shape} and {values.shape}")
@@ -70,5 +73,11 @@ def window_attention(
 
     hardware, _, interpreted = implementation.partition("_")
     module = importlib.import_module(f"uvos_jax.ops.{hardware}")  # Pallas is slow to import
-    kernel = functools.partial(module.window_attention, size=size, interpret=bool(interpreted))
+    kernel: Function = functools.partial(
+        module.window_attention, size=size, interpret=bool(interpreted)
+    )
+    if not interpreted:
+        plain = functools.partial(shifts.window_attention, size=size)
+        name = f"the {hardware} kernel of size {size}"
+        kernel = checked(name, _PLATFORMS[hardware], kernel, plain)
     return on_each_shard(kernel, guide, values)

@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import operator
 import runpy
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,8 @@ from ml_collections import ConfigDict, FieldReference
 
 from uvos_jax import ops
 from uvos_jax.errors import InputError, refuse_all
-from uvos_jax.models import Network
+from uvos_jax.models import MixedTransformer, Network
+from uvos_jax.models.mixed import MAP_STRIDE
 from uvos_jax.models.network import STRIDE
 from uvos_jax.nn import attention
 from uvos_jax.training.input.augmentation import Augmentation
@@ -32,6 +33,7 @@ def default_config(network: type[Network]) -> ConfigDict:
     config = ConfigDict()
     config.network = _untyped(network)
     options = network().options()
+    options.pop("bfloat16_products", None)  # `config.precision` decides it
     config.model = {k: _untyped(v) if callable(v) or v is None else v for k, v in options.items()}
     config.pretrained = True
     config.backbone_weights = FieldReference(None, str)
@@ -44,6 +46,9 @@ def default_config(network: type[Network]) -> ConfigDict:
     config.raft_share = 0.4
     config.depth_weights = FieldReference(None, str)
     config.augmentation = dataclasses.asdict(Augmentation())
+    config.views = FieldReference(None, tuple)
+    config.crop = (192, 224)
+    config.feature_dropout = 0.15
 
     config.stages = (Stage(steps=2000),)
     config.steps = FieldReference(None, int)
@@ -55,11 +60,13 @@ def default_config(network: type[Network]) -> ConfigDict:
     config.seed = 0
     config.precision = FieldReference(None, str)
     config.iou_weight = 1.0
+    config.edge_weight = 0.0
     config.teacher = FieldReference(None, str)
     config.teacher_weight = 1.0
     config.optimizer = {
         "name": "adamw",
         "rates": {"backbone": 4e-4, "blocks": 2e-3, "head": 2e-3},
+        "betas": (0.9, 0.999),
         "weight_decay": 0.02,
         "clip": FieldReference(1.0, float),
     }
@@ -129,7 +136,7 @@ def check_config(config: ConfigDict) -> None:
     implementations = ops.IMPLEMENTATIONS if "window" in config.model else attention.IMPLEMENTATIONS
     implementation = config.model.get("implementation")
     platform = {"hopper": "gpu", "cudnn": "gpu", "tpu": "tpu"}.get(implementation)
-    rules = {
+    rules: dict[str, object] = {
         "config.stages must be a tuple of Stage, set in the config file": (
             config.stages and all(isinstance(stage, Stage) for stage in config.stages)
         ),
@@ -138,7 +145,10 @@ def check_config(config: ConfigDict) -> None:
         "config.average is a memory below 1, such as 0.999": 0 <= (config.average or 0) < 1,
         "config.raft_share is a share between 0 and 1": 0 <= config.raft_share <= 1,
         "config.teacher_weight must be 0 or more": config.teacher_weight >= 0,
-        "config.model.low_rank must be 0 or more": config.model.get("low_rank", 0) >= 0,
+        "config.edge_weight must be 0 or more": config.edge_weight >= 0,
+        "config.optimizer.betas are two memories below 1": (
+            len(config.optimizer.betas) == 2 and all(0 <= b < 1 for b in config.optimizer.betas)
+        ),
         "config.keep_best needs config.validation": config.validation or not config.keep_best,
         f"config.model.implementation must be None or one of {implementations}": (
             implementation in (None, *implementations)
@@ -146,13 +156,39 @@ def check_config(config: ConfigDict) -> None:
         f"the implementation {implementation} needs a {platform}": (
             not platform or platform == jax.default_backend()
         ),
-        "config.model.window must be odd": config.model.get("window", 1) % 2 == 1,
     }
+    network = network_of(config)  # which checks its own options
+    rules |= _view_rules(config, network) if config.views else {}
     refuse_all("the config cannot be used:", [rule for rule, holds in rules.items() if not holds])
 
 
+def _view_rules(config: ConfigDict, network: Network) -> dict[str, object]:
+    def are_multiples(numbers: Sequence[int], count: int, unit: int) -> bool:
+        return len(numbers) == count and all(
+            type(n) is int and n > 0 and n % unit == 0 for n in numbers
+        )
+
+    without = "; set config.views=None to train without them"
+    return {
+        "config.views counts those of frames, stills and composed clips, each 1 to 10,000,000": (
+            are_multiples(config.views, 3, 1) and max(config.views) <= 10**7
+        ),
+        "config.views needs a mixed transformer with coarse_head, and all its layers frozen"
+        + without: (
+            isinstance(network, MixedTransformer)
+            and network.has_frozen_encoder
+            and network.coarse_head
+        ),
+        "cached views have no teacher" + without: not config.teacher,
+        f"config.crop is (height, width) in multiples of {MAP_STRIDE}": (
+            are_multiples(config.crop, 2, MAP_STRIDE)
+        ),
+        "config.feature_dropout is a share below 1": 0 <= config.feature_dropout < 1,
+    }
+
+
 def network_of(config: ConfigDict) -> Network:
-    return config.network(**config.model)
+    return config.network(**config.model).for_precision(config.precision)
 
 
 def preprocessing_of(config: ConfigDict) -> Preprocessing:

@@ -1,10 +1,11 @@
 """Keeping a second job out of a work directory."""
 
+import errno
 import threading
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 
 import filelock
 from etils import epath
@@ -24,14 +25,19 @@ def hold(workdir: epath.Path) -> AbstractContextManager[object]:
     if "://" in str(workdir):
         return lease(workdir)
     try:
-        return filelock.FileLock(str(workdir / ".lock")).acquire(blocking=False)
+        lock = filelock.FileLock(str(workdir / ".lock"), fallback_to_soft=False)
+        return lock.acquire(blocking=False)
     except filelock.Timeout:
         raise _taken(workdir) from None
+    except OSError as error:
+        if error.errno not in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP):
+            raise
+        return lease(workdir)
 
 
 @contextmanager
 def lease(workdir: epath.Path, beat: float = 5) -> Iterator[None]:
-    """Object stores have no locks. The holder rewrites a file every `beat` seconds instead."""
+    """Where there are no locks, the holder rewrites a file every `beat` seconds."""
     file, released = workdir / ".lease", threading.Event()
 
     def renew() -> str:
@@ -45,7 +51,8 @@ def lease(workdir: epath.Path, beat: float = 5) -> Iterator[None]:
 
     def keep() -> None:
         while not released.wait(beat):
-            renew()
+            with suppress(Exception):  # stores raise many kinds, and the next try may succeed
+                renew()
 
     if file.exists():  # held, or left by a job that was killed
         require_unchanged(file.read_text(), 4 * beat)

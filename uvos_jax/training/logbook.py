@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,9 +11,26 @@ from etils import epath
 from ml_collections import ConfigDict
 from tensorboardX import SummaryWriter
 
+from uvos_jax.errors import refuse_all
 from uvos_jax.scoring import Report
 from uvos_jax.scoring.comparison import SCORES, SETTINGS
 from uvos_jax.weights.description import to_plain
+
+LOG = "log.jsonl"
+REMOTE_SECONDS = 5  # between rewrites of the log in an object store, which allows one a second
+
+
+def refuse_others_files(workdir: epath.Path) -> None:
+    """A run's settings are written first, so a log or scores without them are someone else's."""
+    settings = workdir / SETTINGS
+    text = settings.read_bytes() if settings.exists() else b""
+    if text.startswith(b"{\n") and b'\n "backbone_weights": ' in text:
+        return
+    paths = [settings] * bool(text) + [workdir / LOG, workdir / SCORES]
+    refuse_all(
+        f"{workdir}: training would replace files that are not its own; choose a new --workdir:",
+        [str(path) for path in paths if path.exists()],
+    )
 
 
 class Logbook:
@@ -21,7 +39,8 @@ class Logbook:
     def __init__(
         self, workdir: epath.Path, config: ConfigDict, first_step: int, total: int
     ) -> None:
-        self.workdir, self.total, self.file = workdir, total, workdir / "log.jsonl"
+        self.workdir, self.total, self.file = workdir, total, workdir / LOG
+        self._unwritten, self._written_at = "", time.monotonic()
         (workdir / SETTINGS).write_text(json.dumps(to_plain(config.to_dict()), indent=1) + "\n")
         # Matching, not parsing, so that a line that a kill cut short is dropped too.
         old = re.finditer(
@@ -53,11 +72,20 @@ class Logbook:
 
     def close(self) -> None:
         self.board.close()
+        if self._unwritten:
+            time.sleep(max(self._written_at + 1 - time.monotonic(), 0))
+            self._rewrite()
+
+    def _rewrite(self) -> None:
+        self.file.write_text(self.file.read_text() + self._unwritten)
+        self._unwritten, self._written_at = "", time.monotonic()
 
     def _write(self, step: int, entry: Mapping[str, Any], text: str) -> None:
         line = json.dumps({"step": step, **entry}) + "\n"
         if "://" in str(self.file):  # object stores cannot append
-            self.file.write_text(self.file.read_text() + line)
+            self._unwritten += line
+            if time.monotonic() - self._written_at >= REMOTE_SECONDS:
+                self._rewrite()
         else:
             with self.file.open("a") as file:
                 file.write(line)

@@ -9,15 +9,16 @@ import numpy as np
 from etils import epath
 from ml_collections import ConfigDict
 
+from uvos_jax.cache_limit import within_limit
 from uvos_jax.errors import Stopped
 from uvos_jax.inference.processes import first_process_first, on_first_process
 from uvos_jax.scoring import Report
 from uvos_jax.training.config import check_config
-from uvos_jax.training.input.augmentation import Augmentation
 from uvos_jax.training.input.pipeline import Pipeline
+from uvos_jax.training.input.view_pipeline import open_pipeline
 from uvos_jax.training.interruptions import Feed, deferred_signals
 from uvos_jax.training.lock import hold
-from uvos_jax.training.logbook import Logbook
+from uvos_jax.training.logbook import Logbook, refuse_others_files
 from uvos_jax.training.meter import Meter
 from uvos_jax.training.previews import preview
 from uvos_jax.training.saving import Checkpoints
@@ -45,6 +46,7 @@ def train(config: ConfigDict, workdir: str | Path, data: str | Path | None = Non
             try:
                 return run.finish(stop)
             except Stopped:
+                run.checkpoints.wait()
                 where = f"stopped and saved at step {run.checkpoints.step} of {run.total}"
                 raise Stopped(f"{workdir}: {where}; the same command resumes") from None
 
@@ -55,7 +57,7 @@ def _inputs(pipeline: Pipeline, teacher: Model | None) -> dict[str, object]:
         f"the size of {name}": len(source) for name, source in pipeline.sources.items()
     }
     if pipeline.config.raft_weights:
-        inputs["the flow's weights"] = pipeline.loader.flows[-1].key
+        inputs["the flow's weights"] = pipeline.loader.flows[-1].key.removesuffix("-bfloat16")
     if teacher:
         inputs["the teacher's weights"] = fingerprint(jax.tree.leaves(teacher.variables))[:12]
     return inputs
@@ -70,11 +72,12 @@ class Run:
         self.config, self.workdir = config, workdir
         mesh = data_mesh(config.batch_size, config.accumulate)
         teacher = first_process_first(lambda: read_teacher(config))
-        self.pipeline = pipeline = first_process_first(lambda: Pipeline(config, data, teacher))
+        self.pipeline = pipeline = first_process_first(lambda: open_pipeline(config, data, teacher))
         self.validation = first_process_first(lambda: Validation(config, data, pipeline.loader))
         self.train_step = TrainStep(config, mesh, teacher)
 
         def lock() -> None:
+            refuse_others_files(workdir)
             resources.enter_context(hold(workdir))
 
         on_first_process(lock)
@@ -93,7 +96,7 @@ class Run:
             self.logbook = resources.enter_context(
                 closing(Logbook(workdir, config, first, self.total))
             )
-        on_first_process(lambda: pipeline.fill_caches(self.checkpoints.step))
+        on_first_process(self._fill_caches)
 
     @property
     def total(self) -> int:
@@ -109,10 +112,19 @@ class Run:
         return self._validate(self.total, stop)
 
     def _restore(self) -> State:
-        return self.checkpoints.restore(self.train_step.shapes, self.train_step.shardings)
+        state = self.checkpoints.restore(self.train_step.shapes, self.train_step.shardings)
+        if self.config.views:
+            self.pipeline.use_encoder(collect(state.variables, self.train_step.mesh))
+        return state
+
+    def _fill_caches(self) -> None:
+        with within_limit():
+            for line in self.pipeline.fill_caches(self.checkpoints.step):
+                print(line, flush=True)
 
     def _start(self) -> State:
         state = self.train_step.initial_state(first_variables(self.config, self.train_step.network))
+        self.pipeline.use_encoder(state.variables)
         self.checkpoints.total = sum(self.pipeline.lengths)
         if self.config.minutes:
             spare, batch = distribute(state, self.train_step.shardings), self._feed(0).batch
@@ -130,7 +142,7 @@ class Run:
     def _take_steps(self, first: int, stop: threading.Event) -> None:
         config, feed = self.config, self._feed(first)
         if self.logbook and not first:
-            pictures = preview(Augmentation(**config.augmentation), feed.batch)
+            pictures = preview(config, feed.batch)
             self.logbook.picture(0, "train/samples", np.asarray(pictures))
         meter = Meter(config.batch_size)
         with ExitStack() as profiling:

@@ -5,19 +5,21 @@ from pathlib import Path
 
 from ml_collections import ConfigDict
 
+from uvos_jax.cache_limit import within_limit
 from uvos_jax.datasets import open_dataset
 from uvos_jax.datasets.checking import find_problems
 from uvos_jax.datasets.cue_files import depth_files
 from uvos_jax.errors import InputError, refuse_all
-from uvos_jax.storage import cache_folder
 from uvos_jax.training.config import check_config, network_of
-from uvos_jax.training.input.pipeline import Pipeline, dataset_names, trains_on_depth
+from uvos_jax.training.input.pipeline import dataset_names, trains_on_depth
+from uvos_jax.training.input.view_pipeline import open_pipeline
+from uvos_jax.training.starting import first_variables
 from uvos_jax.training.teacher import read_teacher
 from uvos_jax.weights.backbones import backbone_file
 
 
 def prepare(config: ConfigDict, data: str | Path | None = None) -> Iterator[str]:
-    """Check the data, fetch the backbone and cache the cues, yielding a line about each."""
+    """Check the data, fetch the backbone and fill the caches, yielding a line about each."""
     check_config(config)
     network, teacher, problems, validation = network_of(config), read_teacher(config), [], []
     roles = [(name, True) for name in dataset_names(config) if not name.startswith("tfds:")]
@@ -31,18 +33,19 @@ def prepare(config: ConfigDict, data: str | Path | None = None) -> Iterator[str]
         found = find_problems(dataset, config.flow == "files", uses_depth)
         problems += found
         validation += [] if training else dataset.clips
-        frames = sum(len(clip.masks) for clip in dataset.clips)
-        size = f"{len(dataset.clips)} clips, {frames} annotated frames"
+        masks = sum(len(clip.masks) for clip in dataset.clips)
+        size = f"{len(dataset.clips)} clips, {masks} annotated frames"
         yield f"{dataset.name}: {size}, {len(found)} problems"
     refuse_all("the data cannot be used:", list(dict.fromkeys(problems)), limit=None)
 
     if config.pretrained:
         yield f"backbone: {backbone_file(network, config.backbone_weights)}"
-    pipeline = Pipeline(config, data, teacher)
-    count = pipeline.fill_caches()
-    if network.uses_depth and (depth := pipeline.loader.depth):
-        lacking = [clip for clip in validation if not depth_files(clip)]
-        count += depth.fill_cache(
-            [clip.frames[stem] for clip in lacking for stem in clip.annotated]
-        )
-    yield f"cues: {count} computed now, in {cache_folder() / 'cues'}"
+    pipeline = open_pipeline(config, data, teacher)
+    if config.views:
+        pipeline.use_encoder(first_variables(config, network))
+    lacking = [clip for clip in validation if network.uses_depth and not depth_files(clip)]
+    with within_limit():
+        yield from pipeline.fill_caches()
+        if lacking and (depth := pipeline.loader.depth):
+            frames = [clip.frames[stem] for clip in lacking for stem in clip.annotated]
+            yield f"depth to validate with: {depth.fill_cache(frames)} computed now"

@@ -4,15 +4,26 @@ import functools
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+from ml_collections import ConfigDict
 
 from uvos_jax.cues.flow_picture import flow_picture
 from uvos_jax.training.input.augmentation import Augmentation, Sample, augment
+from uvos_jax.training.input.encoded import Encoded
 
 SHOWN = 4
 
 
+def preview(config: ConfigDict, batch: Sample | Encoded) -> jax.Array | np.ndarray:
+    """Of cached views, it shows the crops."""
+    if isinstance(batch, Sample):
+        return _augmented(Augmentation(**config.augmentation), batch)
+    frame, flow, truth = (x[0, :SHOWN] for x in (batch.frame, batch.flow, batch.truth))
+    return np.vstack([*np.concatenate([frame, flow, np.stack([truth] * 3, -1)], 2)])
+
+
 @functools.partial(jax.jit, static_argnums=0)
-def preview(settings: Augmentation, batch: Sample) -> jax.Array:
+def _augmented(settings: Augmentation, batch: Sample) -> jax.Array:
     """A row for each of the first samples: its frame, flow, depth if any, and truth."""
 
     def row(sample: Sample) -> jax.Array:

@@ -1,17 +1,22 @@
 """A run's Orbax checkpoints, and the recipe that made them."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import jax
 from etils import epath
-from flax.traverse_util import flatten_dict
+from flax.traverse_util import flatten_dict, unflatten_dict
 from ml_collections import ConfigDict
 from orbax.checkpoint import v1 as ocp
 
-from uvos_jax.errors import refuse_all
+from uvos_jax.errors import InputError, refuse_all
 from uvos_jax.models.network import Variables
+from uvos_jax.ops.mesh import along
 from uvos_jax.training.config import default_config, network_of, preprocessing_of
+from uvos_jax.training.optimizer import overlaid
+from uvos_jax.training.stages import Stage
 from uvos_jax.training.step import State
 from uvos_jax.weights.description import MACHINE_OPTIONS, describe, to_plain
 from uvos_jax.weights.workdir import checkpoint_folder, latest_checkpoint, read_metadata, reading
@@ -61,7 +66,7 @@ class Checkpoints:
         self.step, self.total, self.best_score = 0, 0, -1.0
         if latest := latest_checkpoint(workdir):
             stored = read_metadata(latest).custom_metadata
-            self._refuse_another_recipe(_unstored(config) | stored["recipe"])
+            self._refuse_another_recipe(_with_newer_settings(stored["recipe"], config))
             self.step, self.total = int(latest.name), stored["total_steps"]
         if best := latest_checkpoint(workdir / BEST):
             self.best_score = read_metadata(best).custom_metadata["score"]
@@ -70,16 +75,18 @@ class Checkpoints:
     def save(self, step: int, state: State) -> None:
         """Returns once the state is copied. Writing goes on in the background."""
         metadata = {"model": self.description, "recipe": self.recipe, "total_steps": self.total}
-        self._main.save_checkpointables_async(
-            step, _parts(state), force=True, custom_metadata=metadata
-        )
+        self.wait()
         self.step = step
+        with self._saving():
+            self._main.save_checkpointables_async(
+                step, _parts(state), force=True, custom_metadata=metadata
+            )
 
     def save_if_best(self, step: int, variables: Variables, score: float) -> None:
         if score > self.best_score:
-            self._main.wait()  # so that the best never belongs to a step that a crash undoes
+            self.wait()  # so that the best never belongs to a step that a crash undoes
             metadata = {"model": self.description, "score": score}
-            with _checkpointer(self.workdir / BEST, keep=1) as best:
+            with self._saving(), _checkpointer(self.workdir / BEST, keep=1) as best:
                 best.save_checkpointables(
                     step,
                     {"variables": variables},
@@ -90,17 +97,42 @@ class Checkpoints:
             self.best_score = score
 
     def restore(self, shapes: State, shardings: State) -> State:
-        abstract = jax.tree.map(
-            lambda x, sharding: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=sharding),
-            shapes,
-            shardings,
-        )
-        with reading(checkpoint_folder(self.workdir) / str(self.step)):
-            return State(**self._main.load_checkpointables(self.step, _parts(abstract)))
+        def abstract(x: Any, sharding: Any = None) -> jax.ShapeDtypeStruct:
+            return jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=sharding or whole)
+
+        checkpoint = checkpoint_folder(self.workdir) / str(self.step)
+        whole = along(jax.tree.leaves(shardings)[0].mesh, None)
+        wanted = jax.tree.map(abstract, shapes, shardings)
+        # Releases up to 0.3 stored moments for frozen kernels too.
+        stored = jax.tree.map(abstract, read_metadata(checkpoint).metadata["moments"])
+        parts = _parts(wanted._replace(moments=overlaid(stored, wanted.moments)))
+        with reading(checkpoint):
+            state = State(**self._main.load_checkpointables(self.step, parts))
+        moments = flatten_dict(state.moments)
+        kept = {path: moments[path] for path in flatten_dict(wanted.moments)}
+        return state._replace(moments=unflatten_dict(kept))
+
+    def wait(self) -> None:
+        """Until the last save is on disk."""
+        with self._saving():
+            self._main.wait()
 
     def close(self) -> None:
         """Waits for the last save."""
-        self._main.close()
+        with self._saving():
+            self._main.close()
+
+    @contextmanager
+    def _saving(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # Orbax and TensorStore raise many kinds
+            latest = latest_checkpoint(self.workdir)
+            cause = getattr(error, "strerror", None) or str(error).partition(" [")[0]
+            raise InputError(
+                f"{self.workdir}: saving step {self.step} failed ({cause.splitlines()[0]}). "
+                f"The same command resumes from step {latest.name if latest else 0}."
+            ) from None
 
     def _refuse_another_recipe(self, old: dict[str, Any]) -> None:
         changes = [
@@ -113,12 +145,14 @@ class Checkpoints:
         )
 
 
-def _unstored(config: ConfigDict) -> dict[str, Any]:
+def _with_newer_settings(stored: dict[str, Any], config: ConfigDict) -> dict[str, Any]:
     """For settings newer than a run: it had their defaults, and may validate in either way."""
     defaults = default_config(config.network)
     defaults.update(keep_best=config.keep_best, validation_per_frame=config.validation_per_frame)
     present = recipe_of(config)
-    return {key: value for key, value in recipe_of(defaults).items() if key in present}
+    unstored = {key: value for key, value in recipe_of(defaults).items() if key in present}
+    stages = [to_plain(Stage(steps=1)) | stage for stage in stored["config.stages"]]
+    return unstored | stored | {"config.stages": stages}
 
 
 def _parts(state: State) -> dict[str, Any]:

@@ -17,6 +17,7 @@ class Stage:
         datasets: what it trains on. None takes `config.datasets`.
         max_examples: keep at most this many frames of each data set, evenly spaced.
         stills: the share of each batch that is still pictures, if there are frames as well.
+        composed: the share that is composed clips. Frames have what these two shares leave.
         rate: multiplies the learning rates.
         warmup: the share of its steps over which the rate rises from zero.
         decay: multiplies the rate after every epoch. None is a cosine down to zero.
@@ -30,6 +31,7 @@ class Stage:
     rate: float = 1.0
     warmup: float = 0.05
     decay: float | None = None
+    composed: float = 0.0
 
     def __post_init__(self) -> None:
         if (self.steps is None) == (self.epochs is None) or (self.steps or self.epochs or 0) < 1:
@@ -38,6 +40,8 @@ class Stage:
             raise InputError(f"decay is for each epoch, so the stage needs epochs: {self}")
         if not (0 <= self.stills <= 1 and 0 <= self.warmup < 1):
             raise InputError(f"stills and warmup are shares between 0 and 1: {self}")
+        if not 0 <= self.composed <= 1 - self.stills + 1e-9:
+            raise InputError(f"composed is a share, and at most what stills leaves: {self}")
 
 
 def stage_lengths(

@@ -11,18 +11,17 @@ from jax.sharding import Mesh
 from ml_collections import ConfigDict
 
 from uvos_jax.cues.batches import compute_type
-from uvos_jax.inference.preprocessing import network_inputs
 from uvos_jax.models.network import Variables, variable_shapes
-from uvos_jax.ops import cpu
 from uvos_jax.ops.mesh import along
-from uvos_jax.training.config import network_of, preprocessing_of
-from uvos_jax.training.input.augmentation import Augmentation, Sample, augment
-from uvos_jax.training.losses import cross_entropy, iou_loss
-from uvos_jax.training.optimizer import Optimizer, Tree, norm
+from uvos_jax.training.config import network_of
+from uvos_jax.training.input.augmentation import Sample
+from uvos_jax.training.input.encoded import Encoded
+from uvos_jax.training.objectives import loss_of_samples, loss_of_views
+from uvos_jax.training.optimizer import Optimizer, Tree, overlaid
 from uvos_jax.training.sharding import distribute, state_shardings
-from uvos_jax.training.teacher import soft_targets
 from uvos_jax.weights import Model
 
+Batch = Sample | Encoded
 Measures = dict[str, jax.Array]
 
 
@@ -56,11 +55,11 @@ class TrainStep:
             in_shardings=(self.shardings, whole, along(mesh, 1), whole, whole, along(mesh, 0)),
             out_shardings=(self.shardings, whole),
             donate_argnums=0,
-            compiler_options=cpu.compiler_options(),
+            compiler_options=self.network.compiler_options(),
         )
 
     def __call__(
-        self, state: State, batch: Sample, done: int, rate: float, alarm: bool = False
+        self, state: State, batch: Batch, done: int, rate: float, alarm: bool = False
     ) -> tuple[State, Measures]:
         """Take this process's part of a batch, after `done` steps. `state` is used up.
 
@@ -75,18 +74,26 @@ class TrainStep:
 
     def initial_state(self, variables: Variables) -> State:
         average = variables if self.config.average else None
-        return State(variables, self.optimizer.initial_moments(variables["params"]), average)
+        moments = self.optimizer.initial_moments(self.optimizer.learned(variables["params"]))
+        return State(variables, moments, average)
 
     def gradients(
-        self, variables: Variables, batch: Sample, teacher_variables: Variables | None = None
+        self, variables: Variables, batch: Batch, teacher_variables: Variables | None = None
     ) -> tuple[jax.Array, Tree, Variables]:
-        """The loss, its gradients, and the new batch statistics."""
+        """The loss, its gradients for the parameters that learn, and the new batch statistics."""
         # Gather a sharded state first, or XLA might shard the maps by channel and gather those.
         statistics = dict(jax.lax.with_sharding_constraint(variables, along(self.mesh, None)))
-        params, parts = statistics.pop("params"), len(batch.seed)
-        differentiate = jax.value_and_grad(
-            functools.partial(self._loss, teacher_variables=teacher_variables), has_aux=True
-        )
+        whole, parts = statistics.pop("params"), len(jax.tree.leaves(batch)[0])
+        params = self.optimizer.learned(whole)
+        teacher = self.teacher and self.teacher._replace(variables=teacher_variables or {})
+
+        @functools.partial(jax.value_and_grad, has_aux=True)
+        def differentiate(params: Tree, statistics: Variables, part: Batch) -> Any:
+            variables = statistics | {"params": overlaid(whole, params)}
+            if isinstance(part, Encoded):
+                return loss_of_views(self.config, self.network, self.dtype, variables, part)
+            return loss_of_samples(self.config, self.network, self.dtype, variables, part, teacher)
+
         if parts == 1:
             (loss, statistics), gradients = differentiate(
                 params, statistics, jax.tree.map(lambda x: x[0], batch)
@@ -94,7 +101,7 @@ class TrainStep:
             return loss, gradients, statistics
 
         def add(
-            carry: tuple[Tree, Variables], part: Sample
+            carry: tuple[Tree, Variables], part: Batch
         ) -> tuple[tuple[Tree, Variables], jax.Array]:
             (loss, statistics), gradients = differentiate(params, carry[1], part)
             return (optax.tree.add_scale(carry[0], 1 / parts, gradients), statistics), loss
@@ -103,48 +110,27 @@ class TrainStep:
         (gradients, statistics), losses = jax.lax.scan(add, start, batch)
         return losses.mean(), gradients, statistics
 
-    def _loss(
-        self,
-        params: Tree,
-        statistics: Variables,
-        samples: Sample,
-        teacher_variables: Variables | None,
-    ) -> tuple[jax.Array, Any]:
-        settings = Augmentation(**self.config.augmentation)
-        frame, flow, depth, truth = augmented = jax.vmap(lambda s: augment(settings, s))(samples)
-        depth = depth if self.network.uses_depth else None
-        inputs = network_inputs(preprocessing_of(self.config), frame, flow, depth, self.dtype)
-        logits, updated = self.network.apply(
-            statistics | {"params": params}, *inputs, train=True, mutable="batch_stats"
-        )
-        loss = cross_entropy(logits, truth) + self.config.iou_weight * iou_loss(logits, truth)
-        if self.teacher and teacher_variables:
-            teacher = self.teacher._replace(variables=teacher_variables)
-            targets = soft_targets(teacher, augmented, self.dtype)
-            loss += self.config.teacher_weight * cross_entropy(logits, targets)
-        return loss, updated
-
     def _step(
         self,
         state: State,
         teacher_variables: Variables | None,
-        batch: Sample,
+        batch: Batch,
         done: jax.Array,
         rate: jax.Array,
         alarms: jax.Array,
     ) -> tuple[State, Measures]:
         loss, gradients, statistics = self.gradients(state.variables, batch, teacher_variables)
-        params, moments = self.optimizer.update(
-            state.variables["params"], gradients, state.moments, done, rate
-        )
-        variables, average = statistics | {"params": params}, state.average
+        learned = self.optimizer.learned(state.variables["params"])
+        params, moments = self.optimizer.update(learned, gradients, state.moments, done, rate)
+        changed, average = statistics | {"params": params}, state.average
         if average:  # with a short memory at first, so that the random start is soon forgotten
             memory = jnp.minimum(self.config.average, (1 + done) / (10 + done))
-            average = optax.incremental_update(variables, average, 1 - memory)  # type: ignore[assignment]
+            old = average | {"params": self.optimizer.learned(average["params"])}
+            average = overlaid(average, optax.incremental_update(changed, old, 1 - memory))  # type: ignore[arg-type]
         measures = {
             "loss": loss,
-            "gradient_norm": norm(gradients),
-            "weight_norm": norm(variables),  # not finite if this very update failed
+            "gradient_norm": optax.tree.norm(gradients),
+            "weight_norm": optax.tree.norm(changed),  # not finite if this very update failed
             "alarm": alarms.any(),
         }
-        return State(variables, moments, average), measures
+        return State(overlaid(state.variables, changed), moments, average), measures

@@ -1,4 +1,4 @@
-"""Format 2: half-precision kernels in small files, without those that the hub's backbone has."""
+"""Format 2: half-precision kernels in small files, without the hub backbone's frozen tensors."""
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -9,7 +9,7 @@ from safetensors.numpy import save
 
 from uvos_jax.errors import InputError
 from uvos_jax.models import Network
-from uvos_jax.nn.linear import ADAPTERS, frozen_kernels
+from uvos_jax.nn.linear import ADAPTERS
 from uvos_jax.weights.backbones import backbone_file, backbone_repository, backbone_tensors
 from uvos_jax.weights.description import COMPACT_FORMAT
 from uvos_jax.weights.tensors import download, fingerprint, read_tensors
@@ -23,12 +23,17 @@ def _part_name(index: int, count: int) -> str:
     return f"model-{index + 1:05d}-of-{count:05d}.safetensors"
 
 
+def _frozen(network: Network, tensors: Tensors) -> list[str]:
+    paths = [path.removeprefix("params/") for path in tensors if path.startswith("params/")]
+    return sorted(f"params/{path}" for path in network.frozen(paths))
+
+
 def write_compact(
     folder: Path, network: Network, tensors: Tensors, backbone_copy: str | None
 ) -> dict[str, Any]:
     """Write the tensors' files, and return what the description gains."""
     borrowed = {}
-    if frozen := sorted(frozen_kernels(tensors)):
+    if frozen := _frozen(network, tensors):
         file = backbone_file(network, backbone_copy, "--backbone-weights")
         backbone = backbone_tensors(network, file)
         # To within float16, as the run may have started from such a copy.
@@ -72,7 +77,11 @@ def read_compact(
         advice = "Without a network, give a copy as --backbone-weights."
         file = Path(backbone_copy or download(source["repository"], advice=advice))
         backbone = backbone_tensors(network, file)
-        borrowed = {path: backbone[path] for path in sorted(frozen_kernels(tensors) - set(tensors))}
+        borrowed = {
+            path: backbone[path]
+            for path in _frozen(network, backbone | tensors)
+            if path not in tensors
+        }
         if fingerprint(borrowed.values()) != source["sha256"]:
             raise InputError(
                 f"{file}: this is not the {source['repository']} that the weights were made with"

@@ -7,6 +7,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from uvos_jax import nn
 from uvos_jax.errors import InputError
 from uvos_jax.models import NETWORKS, Network
@@ -14,8 +16,10 @@ from uvos_jax.models.network import STRIDE, Variables
 
 FORMAT = 1  # of checkpoints and whole exports
 COMPACT_FORMAT = 2
+MAX_SIDE = 8192  # of a network's input
 CHECKPOINTS = "checkpoints"  # their folder, in a work directory
-MACHINE_OPTIONS = ("implementation", "remat")  # they do not change what a network computes
+# They change what a network computes by no more than rounding.
+MACHINE_OPTIONS = ("implementation", "remat", "bfloat16_products")
 
 # The names under which the project's own classes are stored.
 OWN_CLASSES: dict[str, Any] = {**NETWORKS, **{name: getattr(nn, name) for name in nn.__all__}}
@@ -29,6 +33,14 @@ class Preprocessing:
     flow: str = "dis"
     mean: tuple[float, ...] = (0.485, 0.456, 0.406)
     std: tuple[float, ...] = (0.229, 0.224, 0.225)
+
+    def __post_init__(self) -> None:
+        sides_fit = len(self.size) == 2 and all(0 < side <= MAX_SIDE for side in self.size)
+        numbers = np.array([*self.mean, *self.std], float)
+        if not (sides_fit and np.isfinite(numbers).all() and min(self.std) > 0):
+            raise InputError(
+                f"sides are from 1 to {MAX_SIDE}, means finite and deviations above 0: {self}"
+            )
 
     def size_for(self, height: int, width: int) -> tuple[int, int]:
         """The input size that keeps a frame's shape at about the trained area."""
@@ -81,7 +93,7 @@ def interpreting(source: object) -> Iterator[None]:
     """Around code that trusts a description's keys and types."""
     try:
         yield
-    except (AttributeError, KeyError, TypeError) as error:
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise InputError(
             f"{source}: this is no description of uvos_jax weights ({error!r})"
         ) from None
@@ -113,4 +125,8 @@ def rebuild(
             {name: restore(name, value) for name, value in description[part].items()}
             for part in ("options", "preprocessing")
         )
-        return restore("network", description["network"])(**options), Preprocessing(**preprocessing)
+        kind = restore("network", description["network"])
+        try:
+            return kind(**options), Preprocessing(**preprocessing)
+        except InputError as error:
+            raise InputError(f"{source}: {error}") from None

@@ -60,6 +60,9 @@ def read_model(
         )
     if not shipped:
         check_shapes(model, weights, "their own description")
+        tensors = flatten_dict(model.variables, sep="/")
+        broken = [path for path, tensor in tensors.items() if not np.isfinite(tensor).all()]
+        refuse_all(f"{weights}: these tensors have values that are not finite:", broken, 5)
     return model
 
 

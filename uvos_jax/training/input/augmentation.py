@@ -49,6 +49,7 @@ class Sample(NamedTuple):
     decoy: UInt8[Array, "H W 4"]  # another sample's picture, whose object is pasted in; or zeros
     decoy_aspect: Float[Array, ""]
     seed: UInt32[Array, ""]
+    is_composed: Bool[Array, ""]  # only its flow tells subjects from bystanders
 
 
 class Augmented(NamedTuple):
@@ -87,7 +88,7 @@ def augment(settings: Augmentation, sample: Sample) -> Augmented:
     flow = flow - drift * (chance[0] < settings.centre_flow)
     flow = _transform(_rotation(2 * jnp.pi * chance[1] * (chance[2] < settings.turn_flow)), flow)
     blank = jnp.where(sample.is_still, settings.blank_still_flow, settings.blank_frame_flow)
-    flow = flow * (chance[3] >= blank)
+    flow = flow * ((chance[3] >= blank) | sample.is_composed)
 
     depth = None
     if sample.depth is not None:

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from uvos_jax.cues.cache import digest
 from uvos_jax.cues.pairing import with_partners
 from uvos_jax.datasets import Clip
 from uvos_jax.datasets.cue_files import depth_files, flow_files
@@ -18,6 +19,12 @@ class Example:
     partner: File | None = None  # where its flow points to. A still has none.
     flow: tuple[File, int] | None = None  # a file that the user has, and its sign
     depth: File | None = None
+    masks: tuple[File, ...] = ()  # what `truth` reads
+
+    def digest(self) -> str:
+        """Of all its files but depth."""
+        files = self.frame, *self.masks, self.partner, self.flow and self.flow[0]
+        return digest(filter(None, files))
 
 
 def clip_examples(clip: Clip, with_flow_files: bool, with_depth_files: bool) -> Iterator[Example]:
@@ -32,4 +39,5 @@ def clip_examples(clip: Clip, with_flow_files: bool, with_depth_files: bool) -> 
                 None if is_still else clip.frames[partner],
                 flows.get(stem),
                 depths.get(stem),
+                clip.masks[stem],
             )

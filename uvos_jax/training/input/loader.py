@@ -3,12 +3,13 @@
 import functools
 import zlib
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import cv2
 import numpy as np
 
 from uvos_jax.cues import stills
-from uvos_jax.cues.cache import CueCache
+from uvos_jax.cues.cache import CueCache, digest
 from uvos_jax.cues.depth import Midas
 from uvos_jax.cues.flow import FlowEstimator, Pair
 from uvos_jax.cues.resample import Size, resize_depth, resize_flow, resize_picture
@@ -17,6 +18,7 @@ from uvos_jax.media.flow_files import read_flow
 from uvos_jax.media.footage import same_size
 from uvos_jax.media.pictures import File, MemoryFile, read_depth, read_frame
 from uvos_jax.training.input.augmentation import Sample
+from uvos_jax.training.input.composing import Layers, compose
 from uvos_jax.training.input.examples import Example
 
 
@@ -26,6 +28,7 @@ class Loader:
     def __init__(self, size: Size, flows: Sequence[FlowEstimator], depth: Midas | None) -> None:
         self.size, self.half_size = size, (size[0] // 2, size[1] // 2)
         self.flows, self.depth = flows, depth
+        self.keeps_flow = True
         self._cached_flows = [
             CueCache(
                 f"flow-{flow.key}-{size[1]}x{size[0]}-stills{stills.VERSION}",
@@ -36,11 +39,44 @@ class Loader:
         ]
 
     def sample(self, example: Example, estimator: int, decoy: Example | None, seed: int) -> Sample:
-        picture, aspect = self._picture(example)
-        other, other_aspect = self._picture(decoy) if decoy else (np.zeros_like(picture), aspect)
-        flow, depth = self._flow(example, estimator), self._depth(example) if self.depth else None
-        is_still = np.bool_(example.partner is None)
-        return Sample(picture, aspect, flow, depth, is_still, other, other_aspect, np.uint32(seed))  # type: ignore[arg-type]
+        fields: dict[str, Any] = {"flow": self._flow(example, estimator)}
+        fields["picture"], fields["aspect"] = self._picture(example)
+        if decoy:
+            fields["decoy"], fields["decoy_aspect"] = self._picture(decoy)
+        if self.depth:
+            fields["depth"] = self._depth(example)
+        return self.blank_sample(seed, is_still=np.bool_(example.partner is None), **fields)
+
+    def composed_sample(self, parts: Sequence[Example], estimator: int, seed: int) -> Sample:
+        first, second, mask = compose(
+            [*map(_layers, parts)], self.size, np.random.default_rng(seed)
+        )
+        flow = resize_flow(self.flows[estimator]([(first, second)])[0], self.half_size)
+        return self.blank_sample(
+            seed, picture=cv2.merge([first, mask]), flow=flow.astype("f2"), is_composed=np.True_
+        )
+
+    def blank_sample(self, seed: int = 0, **given: Any) -> Sample:
+        """Zeros, but for the fields that are `given`."""
+        picture, flow = np.zeros((*self.size, 4), np.uint8), np.zeros((*self.half_size, 2), "f2")
+        depth, aspect = np.zeros(self.size, np.uint8) if self.depth else None, np.float32(1)
+        fields = (
+            picture,
+            aspect,
+            flow,
+            depth,
+            np.False_,
+            picture,
+            aspect,
+            np.uint32(seed),
+            np.False_,
+        )
+        return Sample._make(fields)._replace(**given)
+
+    def depth_source(self, example: Example) -> str:
+        """A name that changes whenever a frame's depth would."""
+        assert self.depth
+        return digest([example.depth]) if example.depth else self.depth.cached.key
 
     def fill_caches(self, examples: Sequence[Example], estimator: int) -> int:
         """Estimate the cues that `examples` lack, in batches, and return how many that was."""
@@ -53,16 +89,16 @@ class Loader:
         return count
 
     def _picture(self, example: Example) -> tuple[np.ndarray, np.float32]:
-        frame, truth = read_frame(example.frame), example.truth().foreground
-        if truth.shape != frame.shape[:2]:
-            raise InputError(f"{example.frame}: its size differs from that of its mask")
+        frame, truth = _layers(example)
         layers = [resize_picture(x, self.size) for x in (frame, truth * np.uint8(255))]
         aspect = frame.shape[1] * self.size[0] / (frame.shape[0] * self.size[1])
         return cv2.merge(layers), np.float32(aspect)
 
     def _flow(self, example: Example, estimator: int) -> np.ndarray:
         if not example.flow:
-            return self._cached_flows[estimator]([example])[0]
+            cache = self._cached_flows[estimator]
+            (flow,) = (cache if self.keeps_flow else cache.compute)([example])
+            return flow.astype(np.float16, copy=False)
         file, sign = example.flow
         return (sign * resize_flow(read_flow(file), self.half_size)).astype(np.float16)
 
@@ -93,3 +129,10 @@ class Loader:
         first, mask = np.ascontiguousarray(picture[..., :3]), np.ascontiguousarray(picture[..., 3])
         rng = np.random.default_rng(zlib.crc32(example.frame.read_bytes()))
         return first, stills.second_frame(first, mask, rng)
+
+
+def _layers(example: Example) -> Layers:
+    frame, truth = read_frame(example.frame), example.truth().foreground
+    if truth.shape != frame.shape[:2]:
+        raise InputError(f"{example.frame}: its size differs from that of its mask")
+    return frame, truth

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import grain
 import jax
@@ -12,12 +13,14 @@ from uvos_jax.cues.depth import Midas
 from uvos_jax.cues.flow import Dis, FlowEstimator, flow_estimator
 from uvos_jax.datasets import open_dataset
 from uvos_jax.errors import InputError
+from uvos_jax.models.network import Variables
+from uvos_jax.storage import cache_folder
 from uvos_jax.threads import worker_count
 from uvos_jax.training.config import network_of
-from uvos_jax.training.input.augmentation import Sample
+from uvos_jax.training.input.composing import object_count
 from uvos_jax.training.input.examples import Example, clip_examples
 from uvos_jax.training.input.loader import Loader
-from uvos_jax.training.input.order import Key, plan_order
+from uvos_jax.training.input.order import COMPOSED, Key, first_uses, plan_order
 from uvos_jax.weights import Model
 
 _CHUNK = 8192  # examples held at once: those from TFDS carry their files' bytes
@@ -40,7 +43,7 @@ def _flow_estimators(config: ConfigDict) -> list[FlowEstimator]:
         sources = [("dis", None), ("raft", config.raft_weights)]
     else:
         sources = [(config.flow, config.raft_weights)]
-    return [flow_estimator(*source) or Dis() for source in sources]
+    return [flow_estimator(*source, config.precision) or Dis() for source in sources]
 
 
 class Pipeline:
@@ -57,36 +60,41 @@ class Pipeline:
                 problems.append(str(error))
         if problems or not self.sources:
             raise InputError("\n".join([*problems, "config.datasets names the data to train on."]))
-        depth = Midas(config.depth_weights) if self.uses_depth else None
+        depth = Midas(config.depth_weights, config.precision) if self.uses_depth else None
         self.loader = Loader(config.size, _flow_estimators(config), depth)
+        self.all_keys = [
+            Key(n, i) for n, source in self.sources.items() for i in range(len(source))
+        ]
         self.plan(config.steps)
 
     def plan(self, total_steps: int | None) -> None:
         """Fit the stages to a number of steps. None leaves them their own lengths."""
-        self.lengths, self.order = plan_order(self.config, self.is_still, total_steps)
+        self.legs, self.order = plan_order(self.config, self.is_still, total_steps)
+        self.lengths = [len(leg.positions) // self.config.batch_size for leg in self.legs]
         draws = np.random.default_rng([self.config.seed, _ESTIMATOR_STREAM]).random(len(self.order))
         self._estimators = (draws < self.config.raft_share) * (len(self.loader.flows) - 1)
 
-    def fill_caches(self, first_step: int = 0) -> int:
-        """Estimate the missing cues of the examples that the remaining steps use."""
+    def use_encoder(self, variables: Variables) -> None:
+        """Only cached views depend on the weights."""
+
+    def fill_caches(self, first_step: int = 0) -> Iterator[str]:
+        """Compute what the remaining steps lack, and yield lines that tell of it."""
         first, count = first_step * self.config.batch_size, 0
         for estimator in range(len(self.loader.flows)):
             positions = first + np.flatnonzero(self._estimators[first:] == estimator)
-            keys = sorted({self.order[position] for position in positions.tolist()})
+            keys = sorted({*first_uses(self.legs, self.order, positions, with_composed=False)})
             for at in range(0, len(keys), _CHUNK):
-                examples = [self._example(key) for key in keys[at : at + _CHUNK]]
+                examples = [self.example(key) for key in keys[at : at + _CHUNK]]
                 count += self.loader.fill_caches(examples, estimator)
-        return count
+        yield f"cues: {count} computed now, in {cache_folder() / 'cues'}"
 
-    def batches(
-        self, first_step: int = 0, process: int = 0, processes: int = 1
-    ) -> Iterator[Sample]:
+    def batches(self, first_step: int = 0, process: int = 0, processes: int = 1) -> Iterator[Any]:
         """One process's part of each batch, with the axes [accumulation, sample, ...]."""
         size, parts = self.config.batch_size, self.config.accumulate
         own = np.arange(size).reshape(parts, processes, -1)[:, process]
 
-        def batch(step: int) -> Sample:
-            samples = [self._sample(int(position)) for position in (step * size + own).flat]
+        def batch(step: int) -> Any:
+            samples = [self.sample(int(position)) for position in (step * size + own).flat]
             return jax.tree.map(lambda *xs: np.stack(xs).reshape(own.shape + xs[0].shape), *samples)
 
         workers = self.config.workers or worker_count()
@@ -107,12 +115,25 @@ class Pipeline:
         ]
         return examples, [example.partner is None for example in examples]
 
-    def _example(self, key: Key) -> Example:
-        return self.sources[key[0]][key[1]]
+    def example(self, key: Key) -> Example:
+        return self.sources[key.dataset][key.place]
 
-    def _sample(self, position: int) -> Sample:
+    def parts(self, rng: np.random.Generator) -> list[Key]:
+        """A composed clip's scene, for which all data sets are equally likely, and its objects."""
+        name = list(self.sources)[rng.integers(len(self.sources))]
+        scene = Key(name, int(rng.integers(len(self.sources[name]))))
+        objects = rng.integers(len(self.all_keys), size=object_count(rng))
+        return [scene, *(self.all_keys[index] for index in objects)]
+
+    def sample(self, position: int) -> Any:
         key, rng = self.order[position], np.random.default_rng([self.config.seed, position])
-        seed, other = int(rng.integers(2**32)), self.order[int(rng.integers(len(self.order)))]
-        paste = rng.random() < self.config.augmentation.paste and other != key
-        decoy = self._example(other) if paste else None
-        return self.loader.sample(self._example(key), self._estimators[position], decoy, seed)
+        seed, estimator = int(rng.integers(2**32)), self._estimators[position]
+        if key.dataset == COMPOSED:
+            parts = [self.example(part) for part in self.parts(rng)]
+            return self.loader.composed_sample(parts, estimator, seed)
+        other = self.order[int(rng.integers(len(self.order)))]
+        paste = rng.random() < self.config.augmentation.paste
+        decoy = (
+            self.example(other) if paste and other != key and other.dataset != COMPOSED else None
+        )
+        return self.loader.sample(self.example(key), estimator, decoy, seed)

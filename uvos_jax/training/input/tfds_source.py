@@ -72,4 +72,5 @@ class TfdsExamples(Sequence[Example]):
             if not (flow_file := file("flow", name=record.get("flow_name", b"").decode())):
                 raise InputError(f"{label}: it has no flow, and the flow is to come from files")
             flow = flow_file, int(record.get("flow_sign", 1))
-        return Example(frame, functools.partial(read_mask, mask), partner, flow, file("depth"))
+        truth = functools.partial(read_mask, mask)
+        return Example(frame, truth, partner, flow, file("depth"), (mask,))
