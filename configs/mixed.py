@@ -34,7 +34,7 @@ def get_config(row: str = "") -> ConfigDict:
     config.model.update(hints=True, coarse_head=True)
     config.views = (2100, 5000, 2000)
     config.batch_size = 4
-    config.stages = (Stage(steps=9000, stills=0.45, composed=0.2, warmup=0.02),)
+    config.stages = (Stage(steps=7500, stills=0.4, composed=0.18, warmup=0.02),)
     config.edge_weight = 5.0
     config.optimizer.update(betas=(0.9, 0.98), weight_decay=0.05)
     config.optimizer.rates.update(blocks=5e-4, head=4e-3)
