@@ -1,12 +1,14 @@
 """Where derived files are kept, and how a file appears whole or not at all."""
 
 import errno
+import itertools
 import os
-import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+Stamps = dict[Path, tuple[int, int]]  # each file's size and time, to notice a change
 
 
 def cache_folder() -> Path:
@@ -21,27 +23,88 @@ def visible_entries(folder: Path) -> list[Path]:
     return [folder / name for name in names if not name.startswith(".")]
 
 
+def stamps(path: Path) -> Stamps:
+    """Of the file at `path`, or of the visible files under it. Links are not followed."""
+    if path.is_dir() and not path.is_symlink():
+        return {k: v for entry in visible_entries(path) for k, v in stamps(entry).items()}
+    try:
+        status = path.lstat()
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+    return {path: (status.st_size, status.st_mtime_ns)}
+
+
+def free_name(path: Path, word: str) -> Path:
+    """`a-word.mp4` for `a.mp4`, or else `a-word2.mp4` and so on."""
+    names = (f"{path.stem}-{word}{n if n > 1 else ''}{path.suffix}" for n in itertools.count(1))
+    return next(other for other in map(path.with_name, names) if not os.path.lexists(other))
+
+
 @contextmanager
 def staged(target: Path) -> Iterator[Path]:
-    """Yield a hidden path to write a file or folder to. It replaces `target` on success only."""
+    """Yield a hidden path to write a file or folder to. It replaces `target` on success only.
+
+    Of a folder, it replaces just the files that were there at the start, as `staged_over` does.
+    """
     target = target.resolve()
-    target.parent.mkdir(parents=True, exist_ok=True)
-    # A folder that exists stays in place: it may be a mount point, or a shell's directory.
-    refill = target.is_dir()
-    scratch = Path(tempfile.mkdtemp(prefix=".partial-", dir=target if refill else target.parent))
-    try:
-        draft, old_entries = scratch / f"draft{target.suffix}", visible_entries(target)
+    earlier = stamps(target)
+    with _draft_for(target) as draft:
         yield draft
-        if refill and draft.is_dir():
-            replaced = Path(tempfile.mkdtemp(dir=scratch))
-            for entries, destination in (old_entries, replaced), (visible_entries(draft), target):
-                for entry in entries:
-                    entry.rename(destination / entry.name)
+        if draft.is_dir():
+            _publish(draft, target, earlier)
         else:
             draft.replace(target)
+
+
+@contextmanager
+def staged_over(target: Path, earlier: Stamps) -> Iterator[Path]:
+    """`staged`, replacing only those of the `earlier` files that have not changed since.
+
+    Any other file stays. If one is in the way, the draft gets another name, which an error gives.
+    """
+    target = target.resolve()
+    with _draft_for(target) as draft:
+        yield draft
+        _publish(draft, target, earlier)
+
+
+@contextmanager
+def _draft_for(target: Path) -> Iterator[Path]:
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        # A folder that exists stays in place: it may be a mount point, or a shell's directory.
+        home = target if target.is_dir() else target.parent
+        with tempfile.TemporaryDirectory(prefix=".partial-", dir=home) as scratch:
+            yield Path(scratch, f"draft{target.suffix}")
     except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):  # name the result, not its draft
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):  # name the result
             raise OSError(error.errno, os.strerror(error.errno), str(target)) from error
         raise
-    finally:
-        shutil.rmtree(scratch)
+
+
+def _publish(draft: Path, target: Path, earlier: Stamps) -> None:
+    if not os.path.lexists(target):
+        draft.rename(target)
+        return
+    present = stamps(target)
+    stale = {path for path, stamp in present.items() if earlier.get(path) == stamp}
+    kept = present.keys() - stale
+    moves = {target / file.relative_to(draft): file for file in stamps(draft)}
+    blocking = (
+        path
+        for place in moves
+        for path in (place, *place.parents)
+        if path in kept or (path == place and place.is_dir())
+    )
+    if obstacle := next(blocking, None):
+        elsewhere = draft.rename(free_name(draft.parent.with_name(target.name), "new"))
+        cause = f"it was saved during the run, and is kept; the result is in {elsewhere}"
+        raise FileExistsError(errno.EEXIST, cause, str(obstacle))
+    for path in stale - moves.keys():
+        path.unlink()
+    for folder in {path.parent for path in stale if path != target} - {target}:
+        with suppress(OSError):  # it holds other files
+            folder.rmdir()
+    for place, file in moves.items():
+        place.parent.mkdir(parents=True, exist_ok=True)
+        file.replace(place)

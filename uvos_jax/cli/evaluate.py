@@ -43,8 +43,7 @@ def run(args: Namespace) -> None:
     from uvos_jax.scoring import score_masks
     from uvos_jax.scoring.report import claim_report
 
-    if args.json:
-        claim_report(args.json)
+    earlier = claim_report(args.json) if args.json else None
     is_first = True
     if args.masks:
         if given := [name for name in _FOR_WEIGHTS if getattr(args, name)]:
@@ -70,6 +69,6 @@ def run(args: Namespace) -> None:
             overwrite=args.overwrite,
         )
     if is_first:
-        print(report.table(args.per_sequence))
+        print(report.table(args.per_sequence), flush=True)
         if args.json:
-            report.write_json(args.json)
+            report.write_json(args.json, earlier)

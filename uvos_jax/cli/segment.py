@@ -30,7 +30,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--start", type=seconds, default=0.0, help="seconds, or [HH:]MM:SS")
     parser.add_argument("--end", type=seconds, help="frames from this time on are left out")
     parser.add_argument(
-        "--fps", type=rate, default="25", help="of a folder of frames (default: 25)"
+        "--fps", type=rate, default="25", help="of a folder or a TIFF's pages (default: 25)"
     )
     parser.add_argument("--overwrite", action="store_true", help="replace an earlier result")
     parser.add_argument(
@@ -40,12 +40,15 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def seconds(text: str) -> float:
-    return float(sum(Fraction(part) * 60**i for i, part in enumerate(reversed(text.split(":")))))
+    total = sum(Fraction(part) * 60**i for i, part in enumerate(reversed(text.split(":"))))
+    if abs(total) > 10**9:
+        raise ArgumentTypeError(f"{text} is longer than any video")
+    return float(total)
 
 
 def rate(text: str) -> Fraction:
-    if text.endswith("/0") or not 0 < Fraction(text) <= 1000:
-        raise ArgumentTypeError(f"{text} is not between 0 and 1000")
+    if text.endswith("/0") or not Fraction(1, 1000) <= Fraction(text) <= 1000:
+        raise ArgumentTypeError(f"{text} is not between 0.001 and 1000")
     return Fraction(text).limit_denominator(1001)
 
 
@@ -55,15 +58,17 @@ def run(args: Namespace) -> None:
 
     # Refuse what can be refused before the slow start.
     footages = [open_footage(path, args.start, args.end, args.fps) for path in args.inputs]
-    outputs = _outputs(args)
-    claim_outputs(outputs, args.inputs, args.overwrite)
+    inputs = [*args.inputs, *(file for footage in footages for file in footage.files)]
+    outputs = claim_outputs(_outputs(args), inputs, args.overwrite)
     tune_process()
     segmenter = options.segmenter_of(args)
 
     from uvos_jax.inference.rendering import render
 
     for footage, output in zip(footages, outputs, strict=True):
-        print(f"{output}: {render(segmenter, footage, output, args.mode)} frames", flush=True)
+        print(f"{output.path}: {render(segmenter, footage, output, args.mode)} frames", flush=True)
+        if output.is_unproven:
+            print(f"{output.path}: an earlier version's video is kept beside it, named with -old")
 
 
 def _outputs(args: Namespace) -> list[Path]:

@@ -1,5 +1,6 @@
 """Finding the flow and depth files that a data set already has."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 from uvos_jax.datasets.clip import Clip
@@ -13,6 +14,14 @@ DEPTH_FOLDERS = ("Depth", "depth")
 
 def _folder(clip: Clip, kinds: tuple[str, ...]) -> Path | None:
     return next((f for kind in kinds if (f := clip.cue_home / kind / clip.cue_path).is_dir()), None)
+
+
+def files_of(clip: Clip) -> Iterator[Path]:
+    """All that is read for a clip: its masks, its frames and the folders of its cues."""
+    for masks in clip.masks.values():
+        yield from masks
+    yield from clip.frames.values()
+    yield from filter(None, (_folder(clip, kinds) for kinds in (FLOW_FOLDERS, DEPTH_FOLDERS)))
 
 
 def depth_files(clip: Clip) -> dict[str, Path] | None:

@@ -6,7 +6,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from uvos_jax.media.pictures import write_png
+from uvos_jax.media.pictures import encode_png
 from uvos_jax.storage import staged
 
 CLIPS = {"train": range(48), "val": range(100, 106)}  # seeds
@@ -68,5 +68,5 @@ def ensure_generated(root: Path) -> Path:
                         ):
                             folder = draft / split / kind / f"clip{seed:03d}"
                             folder.mkdir(parents=True, exist_ok=True)
-                            write_png(folder / f"{t:05d}.png", pixels)
+                            (folder / f"{t:05d}.png").write_bytes(encode_png(pixels))
     return root

@@ -14,13 +14,14 @@ from uvos_jax.cues.batches import compute_type
 from uvos_jax.cues.depth import Midas
 from uvos_jax.cues.flow import flow_estimator
 from uvos_jax.datasets import open_dataset
+from uvos_jax.datasets.cue_files import files_of
 from uvos_jax.errors import InputError
 from uvos_jax.inference.evaluation import score_segmenter
-from uvos_jax.inference.segmenter import Result, Segmenter
+from uvos_jax.inference.rendering import visible_mask, visible_soft_map
+from uvos_jax.inference.segmenter import Segmenter
 from uvos_jax.media.footage import frames_of_arrays, open_footage
 from uvos_jax.media.results import claim_outputs
 from uvos_jax.scoring import Protocol, Report
-from uvos_jax.storage import staged
 from uvos_jax.weights import read_model
 
 
@@ -77,7 +78,7 @@ def segment(
         raise InputError("arrays have no times, so start and end do not apply; slice them instead")
     else:
         frames = frames_of_arrays(source)
-    return map(Result.soft_map if soft else Result.mask, segmenter.results(frames))
+    return map(visible_soft_map if soft else visible_mask, segmenter.results(frames))
 
 
 def evaluate(
@@ -99,9 +100,10 @@ def evaluate(
     folders = [Path(folder) if folder else None for folder in (masks, soft_maps)]
     if any(folders) and jax.process_count() > 1:
         raise InputError("masks and soft maps can be written only by a job of one process")
-    claim_outputs([folder for folder in folders if folder], [], overwrite, depth=2)
+    inputs = (file for clip in protocol.dataset.clips for file in files_of(clip))
+    outputs = iter(claim_outputs([f for f in folders if f], inputs, overwrite, depth=2))
     segmenter = segmenter if isinstance(segmenter, Segmenter) else load(segmenter)
     segmenter = replace(segmenter, devices=jax.local_devices())
     with ExitStack() as stack:
-        drafts = [folder and stack.enter_context(staged(folder)) for folder in folders]
+        drafts = [folder and stack.enter_context(next(outputs).staged()) for folder in folders]
         return score_segmenter(segmenter, protocol, masks=drafts[0], soft_maps=drafts[1])

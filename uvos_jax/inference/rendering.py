@@ -9,16 +9,27 @@ import numpy as np
 from uvos_jax.inference.segmenter import Result, Segmenter
 from uvos_jax.media.footage import Footage, Frame
 from uvos_jax.media.pictures import write_png
-from uvos_jax.media.results import is_video_path
+from uvos_jax.media.results import Output, claim_outputs, is_video_path
 from uvos_jax.progress import track
-from uvos_jax.storage import staged
 from uvos_jax.threads import map_ahead
 
 TINT = (255, 40, 90)
 
 
+def visible_mask(result: Result) -> np.ndarray:
+    """The mask, without what the input shows as transparent."""
+    alpha = result.frame.alpha
+    return result.mask() if alpha is None else result.mask() & (alpha >= 128)
+
+
+def visible_soft_map(result: Result) -> np.ndarray:
+    """The soft map, nowhere above the input's alpha."""
+    alpha = result.frame.alpha
+    return result.soft_map() if alpha is None else np.minimum(result.soft_map(), alpha)
+
+
 def _mask(result: Result) -> np.ndarray:
-    return result.mask().view(np.uint8) * np.uint8(255)
+    return visible_mask(result).view(np.uint8) * np.uint8(255)
 
 
 def _overlay(result: Result) -> np.ndarray:
@@ -33,27 +44,37 @@ def _overlay(result: Result) -> np.ndarray:
 def _cutout(result: Result) -> np.ndarray:
     """The frame with the soft map as straight alpha."""
     picture = cv2.cvtColor(result.frame.pixels, cv2.COLOR_RGB2RGBA)
-    picture[..., 3] = result.soft_map()
+    picture[..., 3] = visible_soft_map(result)
     return picture
 
 
 MODES: dict[str, Callable[[Result], np.ndarray]] = {
     "mask": _mask,
-    "soft": Result.soft_map,
+    "soft": visible_soft_map,
     "overlay": _overlay,
     "cutout": _cutout,
 }
 
 
-def render(segmenter: Segmenter, footage: Footage, output: Path, mode: str = "mask") -> int:
+def render(
+    segmenter: Segmenter, footage: Footage, output: Output | Path, mode: str = "mask"
+) -> int:
     """Segment `footage` into a video or a folder of PNGs, and return the number of frames."""
+    if isinstance(output, Path):
+        (output,) = claim_outputs([output], footage.files, overwrite=True)
+    is_video = is_video_path(output.path)
     results = track(segmenter.results(footage), footage.path.name, footage.length, "frames")
 
     def draw(result: Result) -> Frame:
-        return result.frame._replace(pixels=MODES[mode](result))
+        picture, alpha = MODES[mode](result), result.frame.alpha
+        if mode == "overlay" and alpha is not None:
+            picture = np.dstack([picture, alpha])
+            if is_video:  # as seen on black
+                picture = cv2.cvtColor(picture, cv2.COLOR_RGBA2mRGBA)[..., :3]
+        return result.frame._replace(pixels=picture)
 
-    with staged(output) as draft:
-        if is_video_path(output):
+    with output.staged() as draft:
+        if is_video:
             from uvos_jax.media.video_writer import write_video
 
             return write_video(draft, map_ahead(draw, results), footage)

@@ -1,5 +1,6 @@
 """Sources of frames: what they have in common, and folders of pictures."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
 from pathlib import Path
@@ -8,10 +9,18 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from uvos_jax.errors import InputError
-from uvos_jax.media.pictures import SUFFIXES, check_size, list_pictures, read_frame
+from uvos_jax.media.pictures import (
+    SUFFIXES,
+    check_size,
+    list_pictures,
+    open_picture,
+    pages,
+    read_frame_and_alpha,
+)
 from uvos_jax.threads import map_ahead
 
 DEFAULT_RATE = Fraction(25)  # frames a second, for frames that carry no times
+_LATEST_START = 10**9  # seconds; later ones overflow a file's clock
 
 
 class Frame(NamedTuple):
@@ -19,10 +28,12 @@ class Frame(NamedTuple):
     pixels: np.ndarray  # upright uint8 RGB
     time: Fraction  # seconds from the start of the footage
     duration: Fraction
+    alpha: np.ndarray | None = None  # uint8 [H, W]; None if all is opaque
 
 
 class Footage(Protocol):
     path: Path
+    files: Sequence[Path]  # all that are read
     rate: Fraction
     time_base: Fraction
     length: int | None  # an estimate, for progress bars
@@ -33,17 +44,23 @@ class Footage(Protocol):
 def open_footage(
     path: Path, start: float = 0, end: float | None = None, rate: Fraction = DEFAULT_RATE
 ) -> Footage:
-    """A video, a folder of frames or one picture, from `start` up to `end`, in seconds."""
-    if start < 0 or (end is not None and end <= start):
+    """A video, an animation, a folder or one picture, from `start` up to `end`, in seconds."""
+    if not 0 <= start < (math.inf if end is None else end):
         raise InputError(f"the start ({start}) must be at least 0, and before the end ({end})")
+    if start > _LATEST_START:
+        raise InputError(f"{path}: no frame lies between the start and the end")
     if not path.exists():
         raise InputError(f"{path}: no such file or folder")
     # Through text, so that 0.12 is exactly the time of a frame at 25 a second.
-    first, last = Fraction(str(start)), None if end is None else Fraction(str(end))
+    first, last = Fraction(str(start)), None if end in (None, math.inf) else Fraction(str(end))
     if path.is_file() and path.suffix.lower() not in SUFFIXES:
         from uvos_jax.media.video import Video  # folders need not wait for PyAV
 
         return Video(path, first, last)
+    if path.is_file() and _is_animated(path):
+        from uvos_jax.media.animation import Animation
+
+        return Animation(path, first, last, rate)
 
     files = list(list_pictures(path).values()) if path.is_dir() else [path]
     if not files:
@@ -54,6 +71,11 @@ def open_footage(
     return Pictures(path, chosen, rate)
 
 
+def _is_animated(path: Path) -> bool:
+    with open_picture(path) as image:
+        return len(pages(image)) > 1
+
+
 class Pictures:
     """Picture files as footage."""
 
@@ -62,9 +84,11 @@ class Pictures:
         self.length: int | None = len(files)
 
     def __iter__(self) -> Iterator[Frame]:
-        pictures = same_size(zip(self.files, map_ahead(read_frame, self.files), strict=True))
-        for index, (file, pixels) in enumerate(zip(self.files, pictures, strict=True)):
-            yield Frame(file.stem, pixels, index * self.time_base, self.time_base)
+        first = None
+        for index, (pixels, alpha) in enumerate(map_ahead(read_frame_and_alpha, self.files)):
+            file, first = self.files[index], first or pixels.shape
+            check_same_size(file, pixels.shape, first)
+            yield Frame(file.stem, pixels, index * self.time_base, self.time_base, alpha)
 
 
 def frames_of_arrays(arrays: Iterable[np.ndarray]) -> Iterator[Frame]:
@@ -84,10 +108,14 @@ def frames_of_arrays(arrays: Iterable[np.ndarray]) -> Iterator[Frame]:
 
 
 def same_size(labelled: Iterable[tuple[object, np.ndarray]]) -> Iterator[np.ndarray]:
-    expected = None
+    first = None
     for label, pixels in labelled:
-        size = f"{pixels.shape[1]} x {pixels.shape[0]}"
-        expected = expected or size
-        if size != expected:
-            raise InputError(f"{label}: its size, {size}, differs from earlier frames' {expected}")
+        first = first or pixels.shape
+        check_same_size(label, pixels.shape, first)
         yield pixels
+
+
+def check_same_size(label: object, shape: tuple[int, ...], first: tuple[int, ...]) -> None:
+    size, expected = (f"{width} x {height}" for height, width, *_ in (shape, first))
+    if size != expected:
+        raise InputError(f"{label}: its size, {size}, differs from earlier frames' {expected}")

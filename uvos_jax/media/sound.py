@@ -1,13 +1,16 @@
 """Carrying a video's sound over to a new file."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterable, Iterator
 from fractions import Fraction
 from typing import Any
 
 import av
-from av.container import OutputContainer
+from av.container import InputContainer, OutputContainer
 
-from uvos_jax.media.video import Video, open_container
+from uvos_jax.errors import InputError
+from uvos_jax.media.container import open_container, picture_stream, seconds
+from uvos_jax.media.joins import JOINABLE, picture_on_one_clock, shifted, sound_on_one_clock
+from uvos_jax.media.video import Video
 
 # Codecs that each container holds and that players then accept. Any other is encoded anew.
 _COPIED = {
@@ -27,6 +30,8 @@ _COPIED = {
     "webm": ("opus", "vorbis"),
 }
 _COPIED["matroska"] = tuple({codec for codecs in _COPIED.values() for codec in codecs})
+_LOWEST_MP3_RATE = 16000  # in MP4
+_LABELS = ("language", "title", "name")
 
 
 def copy_sound(video: Video, output: OutputContainer) -> Generator[Fraction, None, None]:
@@ -34,42 +39,83 @@ def copy_sound(video: Video, output: OutputContainer) -> Generator[Fraction, Non
 
     The first step only adds the tracks to `output`, as they must all exist before any packet.
     """
-    offset = video.origin + video.start
     with open_container(video.path) as source:
         # A track without a decoder, such as an iPhone's spatial one, repeats the main track.
-        tracks = {s.index: _add_track(s, output) for s in source.streams.audio if s.codec_context}
+        streams = [s for s in source.streams.audio if s.codec_context and s.codec_context.rate]
+        tracks = {stream.index: _add_track(stream, output) for stream in streams}
         yield Fraction(-1)
-        for packet in source.demux(streams=list(tracks)) if tracks else ():
-            if packet.pts is None or packet.dts is None:
-                continue
-            time, length = (
-                packet.pts * packet.time_base - offset,
-                (packet.duration or 0) * packet.time_base,
-            )
-            if video.end is not None and time >= video.end - video.start:
-                if time > video.end - video.start + 1:  # by now every track is past the end
-                    break
-                continue
-            if video.start and time + length <= 0:
-                continue
-            track, is_copy = tracks[packet.stream_index]
-            shift = round(offset / packet.time_base)
-            packet.pts, packet.dts = packet.pts - shift, packet.dts - shift
-            if is_copy:
-                packet.stream = track
-                output.mux(packet)
-            else:
-                frames: Any = packet.decode()
-                output.mux([encoded for frame in frames for encoded in track.encode(frame)])
-            yield time
-        for track, is_copy in tracks.values():
-            if not is_copy:
-                output.mux(track.encode(None))
+        try:
+            for packet in _chosen_packets(video, source, streams) if streams else ():
+                time = seconds(packet.stream, packet.pts)
+                track, is_copy = tracks[packet.stream_index]
+                if is_copy:
+                    packet.stream = track
+                    output.mux(packet)
+                else:
+                    output.mux([p for frame in _decoded(packet) for p in track.encode(frame)])
+                yield time
+            for track, is_copy in tracks.values():
+                if not is_copy:
+                    output.mux(track.encode(None))
+        except av.error.ArgumentError:
+            raise InputError(
+                f"{video.path}: its sound cannot be written as {output.format.name}; choose "
+                "another format, or a folder"
+            ) from None
+
+
+def _chosen_packets(
+    video: Video, source: InputContainer, streams: list[av.AudioStream]
+) -> Iterator[av.Packet]:
+    """Those between the start and the end, timed from the start."""
+    packets: Iterable[av.Packet] = source.demux(*streams)
+    if source.format.name in JOINABLE:
+        packets = sound_on_one_clock(packets, _shifts_of_pieces(video))
+    for packet in packets:
+        if packet.pts is None or packet.dts is None or not packet.size:
+            continue
+        time = seconds(packet.stream, packet.pts) - video.origin
+        if video.end is not None and time >= video.end:
+            if time > video.end + 1:  # by now every track is past the end
+                return
+        elif not video.start or time + seconds(packet.stream, packet.duration) > video.start:
+            yield shifted(packet, -video.origin - video.start)
+
+
+def _shifts_of_pieces(video: Video) -> list[Fraction]:
+    shifts: list[Fraction] = []
+    with open_container(video.path) as source:
+        stream = picture_stream(video.path, source)
+        for packet in picture_on_one_clock(video.path, source.demux(stream), video.rate, shifts):
+            if video.end is not None and seconds(stream, packet.dts) - video.origin > video.end:
+                break
+    return shifts
+
+
+def _decoded(packet: av.Packet) -> list[Any]:
+    try:
+        return packet.decode()
+    except av.error.InvalidDataError:  # recordings often begin or end inside a packet
+        return []
 
 
 def _add_track(stream: av.AudioStream, output: OutputContainer) -> tuple[av.AudioStream, bool]:
-    if stream.codec_context.codec.canonical_name in _COPIED[output.format.name]:
-        return output.add_stream_from_template(stream), True
-    codec = "libopus" if output.format.name == "webm" else "aac"
-    layout = "mono" if stream.codec_context.channels == 1 else "stereo"
-    return output.add_stream(codec, rate=48000, layout=layout), False  # type: ignore[return-value]
+    context, container = stream.codec_context, output.format.name
+    codec = context.codec.canonical_name
+    is_copy = codec in _COPIED[container] and not (
+        (codec, container) == ("mp3", "mp4") and context.rate < _LOWEST_MP3_RATE
+    )
+    track: Any
+    if is_copy:
+        track = output.add_stream_from_template(stream)
+    else:
+        layout = "mono" if context.channels == 1 else "stereo"
+        track = output.add_stream(
+            "libopus" if container == "webm" else "aac", rate=48000, layout=layout
+        )
+    labels = {key.lower(): text for key, text in stream.metadata.items() if key.lower() in _LABELS}
+    if "name" in labels:  # MP4's word for the title
+        labels["title"] = labels.pop("name")
+    track.metadata.update(labels)
+    track.disposition = stream.disposition
+    return track, is_copy

@@ -43,6 +43,8 @@ def _pixel_chunks(content: bytes, at: int) -> bytes:
     chunks = []
     while at < len(content):
         length, kind = struct.unpack_from(">I4s", content, at)
+        if kind == b"acTL":
+            raise ValueError("the PNG is animated")
         if kind == b"IDAT":
             chunks.append(content[at + 8 : at + 8 + length])
         at += length + 12

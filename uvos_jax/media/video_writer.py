@@ -12,7 +12,7 @@ from av.container import OutputContainer
 from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 
 from uvos_jax.media.footage import Footage, Frame
-from uvos_jax.media.pictures import SIGNATURE
+from uvos_jax.media.marks import BLANK_MARK, fill_in_mark
 from uvos_jax.media.sound import copy_sound
 from uvos_jax.media.video import Video
 
@@ -24,9 +24,11 @@ def write_video(path: Path, frames: Iterable[Frame], source: Footage) -> int:
     remaining = iter(frames)
     first = next(remaining)
     with ExitStack() as stack:
-        options = {"movflags": "+faststart"} if path.suffix.lower() in (".mp4", ".mov") else {}
+        # Matroska's own checksums would not survive the filling in of the mark.
+        is_mp4 = path.suffix.lower() in (".mp4", ".mov")
+        options = {"movflags": "+faststart"} if is_mp4 else {"write_crc32": "0"}
         output = stack.enter_context(av.open(str(path), "w", container_options=options))
-        output.metadata["comment"] = SIGNATURE
+        output.metadata["comment"] = BLANK_MARK
         stream = _add_stream(output, first.pixels.shape, source)
         sound = (
             stack.enter_context(closing(copy_sound(source, output)))
@@ -54,6 +56,7 @@ def write_video(path: Path, frames: Iterable[Frame], source: Footage) -> int:
         mux(stream.encode(None))
         for _ in sound:
             pass
+    fill_in_mark(path)
     return count
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from uvos_jax.errors import InputError
+from uvos_jax.storage import Stamps, staged, staged_over, stamps
 
 HEADINGS = {
     "jf": "J&F",
@@ -45,9 +46,15 @@ class Report:
         """With its split, as in "davis16:val"."""
         return self.protocol.partition(";")[0]
 
-    def write_json(self, path: Path) -> None:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(json.dumps(asdict(self), indent=1) + "\n")
+    def write_json(self, path: Path, earlier: Stamps | None = None) -> None:
+        """Whole or not at all. With `claim_report`'s result, a file saved since then is kept."""
+        text = json.dumps(asdict(self), indent=1) + "\n"
+        if "://" in str(path) or _is_stream(Path(path)):  # these cannot be renamed into place
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(text)
+            return
+        with staged(Path(path)) if earlier is None else staged_over(Path(path), earlier) as draft:
+            draft.write_text(text)
 
     def table(self, per_sequence: bool = False) -> str:
         """The figures in percent, under the protocol."""
@@ -63,7 +70,13 @@ def read_report(path: Path) -> Report:
         raise InputError(f"{path}: this is no report of uvos") from None
 
 
-def claim_report(path: Path) -> None:
+def claim_report(path: Path) -> Stamps:
     """A report may replace an earlier one, or an empty file, and nothing else."""
+    earlier = {} if path.is_dir() else stamps(path.resolve())
     if path.is_dir() or (path.exists() and path.stat().st_size):
         read_report(path)
+    return earlier
+
+
+def _is_stream(path: Path) -> bool:
+    return path.is_fifo() or path.parent in (Path("/dev"), Path("/dev/fd"))

@@ -1,0 +1,78 @@
+"""MPEG streams that were joined end to end. Each piece may start its clock and counters anew."""
+
+from collections.abc import Iterable, Iterator
+from fractions import Fraction
+from pathlib import Path
+
+import av
+
+from uvos_jax.media.container import damaged, seconds
+
+JOINABLE = ("mpeg", "mpegts")
+_LEAST_STEP, _MOST_STEP = Fraction(-1, 4), 10  # seconds between packets on one clock
+_FLAG_LEAD = 3  # packets by which FFmpeg's notice of a broken counter can precede the break
+
+
+def picture_on_one_clock(
+    path: Path, packets: Iterable[av.Packet], rate: Fraction, shifts: list[Fraction] | None = None
+) -> Iterator[av.Packet]:
+    """Each piece follows the one before. Their shifts, in seconds, are added to `shifts`."""
+    shift, last, length = Fraction(0), None, 1 / rate
+    for packet in _without_losses(path, packets, rate):
+        if packet.dts is not None:
+            time = seconds(packet.stream, packet.dts)
+            if last is not None and packet.is_keyframe and _is_new_clock(time - last):
+                shift += last + length - time
+                if shifts is not None:
+                    shifts.append(shift)
+            last, length = time, seconds(packet.stream, packet.duration) or 1 / rate
+        yield shifted(packet, shift)
+
+
+def sound_on_one_clock(packets: Iterable[av.Packet], shifts: list[Fraction]) -> Iterator[av.Packet]:
+    """Sound moves with its piece's picture, and is left out where it overlaps the piece before."""
+    shifts = [Fraction(0), *shifts]
+    pieces: dict[int, int] = {}
+    last: dict[int, Fraction] = {}
+    heard: dict[int, Fraction] = {}  # up to the middle of each track's latest packet
+    for packet in packets:
+        if packet.dts is None:
+            continue
+        track, time = packet.stream_index, seconds(packet.stream, packet.dts)
+        pieces[track] = pieces.get(track, 0) + _is_new_clock(time - last.get(track, time))
+        last[track], shift = time, shifts[min(pieces[track], len(shifts) - 1)]
+        if track not in heard or time + shift > heard[track]:
+            heard[track] = time + shift + seconds(packet.stream, packet.duration) / 2
+            yield shifted(packet, shift)
+
+
+def shifted(packet: av.Packet, shift: Fraction) -> av.Packet:
+    ticks = round(shift / seconds(packet.stream, 1))
+    packet.pts, packet.dts = (t if t is None else t + ticks for t in (packet.pts, packet.dts))
+    return packet
+
+
+def _is_new_clock(step: Fraction) -> bool:
+    return not _LEAST_STEP <= step <= _MOST_STEP
+
+
+def _without_losses(
+    path: Path, packets: Iterable[av.Packet], rate: Fraction
+) -> Iterator[av.Packet]:
+    """A broken counter means lost data, unless a key frame follows it and no frame is missing."""
+    since_break, last, longest = None, None, 1 / rate
+    for packet in packets:
+        step = Fraction(0)
+        if packet.dts is not None:
+            step = seconds(packet.stream, packet.dts - (packet.dts if last is None else last))
+            step, last = Fraction(0) if _is_new_clock(step) else step, packet.dts
+        if since_break is not None:
+            if since_break == _FLAG_LEAD or step > longest * 3 / 2:
+                raise damaged(path, "a part is missing")
+            since_break = None if packet.is_keyframe else since_break + 1
+        if packet.is_corrupt:
+            since_break, packet.is_corrupt = since_break or 0, False
+        longest = max(longest, step)
+        yield packet
+    if since_break is not None:
+        raise damaged(path, "a part is missing")
