@@ -67,6 +67,13 @@ def white_level(source: object, clip: Iterable[np.ndarray]) -> float:
     return whites[0]
 
 
+def as_ids(samples: np.ndarray) -> np.ndarray | None:
+    """Small whole numbers beside a void of 65535 or -1, which becomes 255. Otherwise None."""
+    void = (samples == FULL) | (samples == -1)
+    ids = np.where(void, 255, samples)
+    return ids if samples.dtype.kind != "f" and void.any() and ids.max() <= 255 else None
+
+
 def to_8_bits(samples: np.ndarray, white: float) -> np.ndarray:
     """Whole numbers are rounded up, so that no object id becomes the background."""
     if white == FULL:

@@ -69,6 +69,6 @@ def _heif_picture(path: Path, streams: list[av.VideoStream]) -> av.VideoStream:
     return main
 
 
-def seconds(stream: av.stream.Stream, ticks: int | None) -> Fraction:
-    base = stream.time_base
+def seconds(stream: av.stream.Stream | None, ticks: int | None) -> Fraction:
+    base = stream.time_base if stream else None
     return Fraction((ticks or 0) * base.numerator, base.denominator) if base else Fraction(0)

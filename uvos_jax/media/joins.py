@@ -60,19 +60,19 @@ def _without_losses(
     path: Path, packets: Iterable[av.Packet], rate: Fraction
 ) -> Iterator[av.Packet]:
     """A broken counter means lost data, unless a key frame follows it and no frame is missing."""
-    since_break, last, longest = None, None, 1 / rate
+    watched, lacks_key, last, longest = 0, False, None, 1 / rate
     for packet in packets:
         step = Fraction(0)
         if packet.dts is not None:
             step = seconds(packet.stream, packet.dts - (packet.dts if last is None else last))
             step, last = Fraction(0) if _is_new_clock(step) else step, packet.dts
-        if since_break is not None:
-            if since_break == _FLAG_LEAD or step > longest * 3 / 2:
+        if watched:
+            watched, lacks_key = watched - 1, lacks_key and not packet.is_keyframe
+            if step > longest * 3 / 2 or (lacks_key and not watched):
                 raise damaged(path, "a part is missing")
-            since_break = None if packet.is_keyframe else since_break + 1
         if packet.is_corrupt:
-            since_break, packet.is_corrupt = since_break or 0, False
+            watched, lacks_key, packet.is_corrupt = _FLAG_LEAD, True, False
         longest = max(longest, step)
         yield packet
-    if since_break is not None:
+    if lacks_key:
         raise damaged(path, "a part is missing")

@@ -75,7 +75,7 @@ def _decode(file: File) -> Mask | np.ndarray:
     loaded = MemoryFile(str(file), file.read_bytes())
     if (grey := read_grey_png(loaded)) is not None:
         return Mask(grey) if is_marked_png(loaded.content) else grey
-    image = decode_8_bits(file)
+    image = decode_8_bits(file, loaded.content, is_mask=True)
     if image.mode == "1":
         return Mask(np.asarray(image.convert("L")))
     if image.mode == "L":
@@ -129,4 +129,4 @@ def _is_mostly_flat(brightest: np.ndarray) -> bool:
     """Whether its levels are regions, and not the blends along a smooth outline."""
     areas, inside = grey_masks.areas_of(brightest)
     present = np.count_nonzero(areas[1:])
-    return present <= 4 or np.count_nonzero(inside[1:]) > present / 2
+    return bool(present <= 4 or np.count_nonzero(inside[1:]) > present / 2)

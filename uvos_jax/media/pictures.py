@@ -120,12 +120,14 @@ def decode(file: File) -> Image.Image:
         return image
 
 
-def decode_8_bits(file: File) -> Image.Image:
-    """The picture, upright, with deep samples scaled by the white of their clip."""
-    with open_picture(file) as image:
+def decode_8_bits(file: File, content: bytes, *, is_mask: bool = False) -> Image.Image:
+    """The file's picture, upright, with deep samples scaled by the white of their clip."""
+    with open_picture(MemoryFile(str(file), content)) as image:
         _turn_to_only_page(file, image)
         if bit_depth.is_deep(image):
-            samples = bit_depth.deep_samples(image, file.read_bytes())
+            samples = bit_depth.deep_samples(image, content)
+            if is_mask and (ids := bit_depth.as_ids(samples)) is not None:
+                return bit_depth.narrowed(image, ids, 255)
             return bit_depth.narrowed(image, samples, _white_level(file, samples))
         image.load()
         ImageOps.exif_transpose(image, in_place=True)
@@ -158,11 +160,11 @@ def _white_of_folder(
 
 def read_frame(file: File) -> np.ndarray:
     """Upright uint8 sRGB, [H, W, 3]."""
-    return np.asarray(in_srgb(decode_8_bits(file)))
+    return np.asarray(in_srgb(decode_8_bits(file, file.read_bytes())))
 
 
 def read_frame_and_alpha(file: File) -> tuple[np.ndarray, np.ndarray | None]:
-    image = decode_8_bits(file)
+    image = decode_8_bits(file, file.read_bytes())
     return np.asarray(in_srgb(image)), alpha_of(image)
 
 
