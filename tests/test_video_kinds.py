@@ -74,7 +74,7 @@ def test_a_zeroed_tail_or_a_hole_is_refused(tmp_path, name, codec, options, muxe
 
 def test_a_hole_inside_one_frame_is_refused_and_a_black_frame_is_not(tmp_path):
     noise = np.random.default_rng(0).integers(0, 256, (1, 256, 256, 3), np.uint8)
-    path = record(tmp_path / "a.webm", noise, "libvpx", options=QUICK | {"qmin": "4", "qmax": "8"})
+    path = record(tmp_path / "a.webm", noise, "libvpx", options=QUICK)
     whole = path.read_bytes()
     path.write_bytes(whole[:8192] + bytes(4096) + whole[12288:])
     with pytest.raises(InputError, match="zeroed"):
@@ -132,7 +132,7 @@ def flagged(frames, order):
     for pixels in frames:
         graph.push(av.VideoFrame.from_ndarray(pixels, "rgb24"))
         frame = graph.pull()
-        frame.colorspace = 2  # unspecified, as the encoder's conversion then assumes BT.601
+        frame.color_range = 0  # or the encoder would be given full-range samples
         yield frame
 
 

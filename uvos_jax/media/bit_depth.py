@@ -16,7 +16,7 @@ def is_deep(image: Image.Image) -> bool:
     """Ask before `load`, after which Pillow has kept only the high bytes of colour."""
     if image.mode[0] in "IF":
         return True
-    if image.format not in ("PNG", "TIFF", "PPM"):
+    if image.format not in ("PNG", "TIFF", "PPM") or image.mode not in ("RGB", "RGBA"):
         return False
     layouts = [str(tile[3]) for tile in getattr(image, "tile", ())[:1]]
     return any(";16" in layout or str(FULL) in layout for layout in layouts)
