@@ -41,7 +41,7 @@ def add_segmenter(parser: ArgumentParser, flows: tuple[str, ...]) -> None:
     group.add_argument("--flip", action="store_true", help="average with the mirrored frame")
     group.add_argument("--per-frame", action="store_true", help="do not steady masks across frames")
     group.add_argument(
-        "--precision", choices=("float32", "bfloat16"), help="default: bfloat16 on accelerators"
+        "--precision", choices=("float32", "bfloat16"), help="default: bfloat16 where it is faster"
     )
     add_config(parser, required=False)
 
