@@ -1,8 +1,9 @@
 """The streaming segmenter: frames in, logits out, with its stages overlapping in bounded memory."""
 
+from collections import deque
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, pairwise, starmap
+from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 import cv2
@@ -10,12 +11,15 @@ import jax
 import numpy as np
 
 from uvos_jax.cues.batches import compute_type, default_batch_size, on_accelerator, stack_padded
+from uvos_jax.cues.change import thumbnail
 from uvos_jax.cues.depth import Midas
 from uvos_jax.cues.flow import Dis, FlowEstimator
-from uvos_jax.cues.pairing import has_no_flow, with_partners
 from uvos_jax.cues.resample import Size, resize_depth, resize_flow, resize_picture
 from uvos_jax.errors import InputError
 from uvos_jax.inference import steadying
+from uvos_jax.inference.job import Job
+from uvos_jax.inference.look_ahead import LookAhead
+from uvos_jax.inference.partners import pair_up
 from uvos_jax.inference.preprocessing import network_inputs
 from uvos_jax.media.footage import Frame
 from uvos_jax.models import Network
@@ -43,21 +47,6 @@ class Result(NamedTuple):
     def soft_map(self) -> np.ndarray:
         """Probabilities as uint8. They are 128 or more exactly where `mask` is true."""
         return (127 + np.ceil(127.5 * np.tanh(self.full_size_logits() / 2))).astype(np.uint8)
-
-
-@dataclass
-class _Job:
-    """One frame on its way through the stages."""
-
-    frame: Frame
-    picture: np.ndarray  # at the network's size
-    cues: list[np.ndarray] = field(default_factory=list)  # flow, then depth if it is used
-    following: np.ndarray | None = None  # the next frame's picture, if the flow points to it
-    link: steadying.Link | None = None
-
-    @property
-    def size(self) -> Size:
-        return self.picture.shape[0], self.picture.shape[1]
 
 
 def _logits(
@@ -110,7 +99,7 @@ class Segmenter:
 
     @property
     def reach(self) -> int:
-        """How many frames on either side bear on a frame's mask, beyond their flow."""
+        """How many judged frames on either side bear on a frame's mask, beyond their flow."""
         # Flow files are often pictures, which have lost the vectors' scale.
         return 0 if self.per_frame or not self.flow else steadying.RADIUS
 
@@ -123,92 +112,126 @@ class Segmenter:
     ) -> Iterator[Result]:
         """Segment `frames`, or those whose names are `wanted`. Cues not read are estimated."""
         # Every stage has threads: whatever ran in the caller's would cap the speed on many cores.
-        neighbours = pairwise(chain(map_ahead(self._shrink, frames), [None]))
-        jobs = map_ahead(_add_following, neighbours, worker_count(_LIGHT_THREADS))
-        pairs = _chosen(with_partners(jobs, lambda job, _: job.following is None), wanted)
-        jobs = self._with_flow(pairs, read_flow)
+        jobs = map_ahead(self._shrink, frames)
+        if not read_flow:  # flow that is read has its partners already
+            jobs = pair_up(jobs, worker_count(_LIGHT_THREADS))
+        if wanted is not None:
+            jobs = _needed(jobs, wanted, self.reach)
+        jobs = self._with_flow(jobs, read_flow)
         if self.model.network.uses_depth:
             jobs = self._with_depth(jobs, read_depth)
         if self.reach:
             jobs = map_ahead(_add_link, jobs, worker_count(_LIGHT_THREADS))
         # With two, one batch's copies overlap the other's arithmetic. On a CPU, their scratch
         # blocks would fragment the heap as the video goes on.
-        done = map_batches(self._run, jobs, self.batch_size, 2 if on_accelerator() else 1)
-        if not self.reach:
-            return (Result(job.frame, logits) for job, logits in done)
-        return starmap(
-            Result, steadying.steady((job.frame, logits, job.link) for job, logits in done)
-        )
+        jobs = _fill_in(self._run, jobs, self.batch_size, 2 if on_accelerator() else 1)
+        if self.reach:
+            judged = steadying.steady((job.frame, job.logits, job.link) for job in jobs)
+        else:
+            judged = ((job.frame, job.logits) for job in jobs)
+        return (r for r in _held(judged) if wanted is None or r.frame.name in wanted)
 
-    def _shrink(self, frame: Frame) -> _Job:
+    def _shrink(self, frame: Frame) -> Job:
         size = self.model.preprocessing.size_for(*frame.pixels.shape[:2])
-        return _Job(frame, resize_picture(frame.pixels, size))
+        picture = resize_picture(frame.pixels, size)
+        return Job(frame, picture, thumbnail(picture))
 
-    def _with_flow(
-        self, pairs: Iterable[tuple[_Job, _Job]], read: CueReader | None
-    ) -> Iterator[_Job]:
+    def _with_flow(self, jobs: Iterable[Job], read: CueReader | None) -> Iterator[Job]:
         if read:
-            return _add_read_cue((job for job, _ in pairs), read, resize_flow)
+            return _add_read_cue(jobs, read, resize_flow)
         if not (estimator := self.flow):
             raise InputError("only data sets have flow files; pass --flow dis or --flow raft")
 
-        def estimate(batch: list[tuple[_Job, _Job]]) -> list[_Job]:
-            flows = estimator([(job.picture, partner.picture) for job, partner in batch])
-            for (job, partner), flow in zip(batch, flows, strict=True):
-                job.cues.append(np.zeros_like(flow) if partner is job else flow)
-            return [job for job, _ in batch]
+        def flows(pairs: list[tuple[np.ndarray, np.ndarray]]) -> Iterator[np.ndarray]:
+            return iter(estimator(pairs) if pairs else ())
 
-        return map_batches(estimate, pairs, estimator.batch_size, estimator.threads)
+        def estimate(batch: list[Job]) -> None:
+            found = flows([(job.picture, job.partner) for job in batch if job.partner is not None])
+            for job in batch:
+                still = job.partner is None
+                job.cues.append(np.zeros((*job.size, 2), np.float32) if still else next(found))
+            if not self.reach:
+                return
+            # Steadying follows the flow to the next frame, which need not be the partner.
+            linked = [(job, job.following) for job in batch if job.following is not None]
+            found = flows([(job.picture, to) for job, to in linked if to is not job.partner])
+            for job, to in linked:
+                job.onward_flow = job.cues[0] if to is job.partner else next(found)
 
-    def _with_depth(self, jobs: Iterable[_Job], read: CueReader | None) -> Iterator[_Job]:
+        return _fill_in(estimate, jobs, estimator.batch_size, estimator.threads)
+
+    def _with_depth(self, jobs: Iterable[Job], read: CueReader | None) -> Iterator[Job]:
         if read:
             return _add_read_cue(jobs, read, resize_depth)
 
-        def estimate(batch: list[_Job]) -> list[_Job]:
+        def estimate(batch: list[Job]) -> None:
             for job, depth in zip(batch, self.depth([j.frame.pixels for j in batch]), strict=True):
                 job.cues.append(resize_depth(depth, job.size))
-            return batch
 
-        return map_batches(estimate, jobs, self.depth.batch_size, threads=1)
+        return _fill_in(estimate, jobs, self.depth.batch_size, threads=1)
 
-    def _run(self, batch: list[_Job]) -> list[tuple[_Job, np.ndarray]]:
+    def _run(self, batch: list[Job]) -> None:
         network, variables, preprocessing = self.model
         columns = zip(*([job.picture, *job.cues] for job in batch), strict=True)
         inputs = jax.device_put([stack_padded(c, self.batch_size) for c in columns], self._by_batch)
         with jax.set_mesh(self._mesh):
             logits = self._logits(network, preprocessing, self.dtype, self.flip, variables, *inputs)
-        return list(zip(batch, np.asarray(logits), strict=False))
+        for job, own in zip(batch, np.asarray(logits), strict=False):
+            job.logits = own
 
 
-def _add_following(neighbours: tuple[Any, _Job | None]) -> _Job:
-    job, following = neighbours
-    if following and not has_no_flow(job.picture, following.picture):
-        job.following = following.picture
-    return job
+def _fill_in(
+    stage: Callable[[list[Job]], None], jobs: Iterable[Job], size: int, threads: int | None
+) -> Iterator[Job]:
+    """Run `stage` on batches of the jobs to judge. Repeats take up places, which bounds memory."""
+
+    def run(batch: list[Job]) -> list[Job]:
+        if judged := [job for job in batch if not job.repeats]:
+            stage(judged)
+        return batch
+
+    return map_batches(run, jobs, size, threads)
 
 
-def _chosen(
-    pairs: Iterable[tuple[_Job, _Job]], wanted: Container[str] | None
-) -> Iterator[tuple[_Job, _Job]]:
-    """The wanted jobs with their partners. None is linked to a frame that is left out."""
-    for job, partner in pairs:
-        if wanted is not None and partner.frame.name not in wanted:
-            job.following = None
-        if wanted is None or job.frame.name in wanted:
-            yield job, partner
+def _needed(jobs: Iterable[Job], wanted: Container[str], reach: int) -> Iterator[Job]:
+    """The wanted jobs, and those that may bear on them through repeats, from any distance.
+
+    None is linked to a frame that is left out.
+    """
+
+    def marked() -> Iterator[Job | None]:
+        stream = LookAhead(jobs)
+        recent_repeats: deque[bool] = deque(maxlen=reach + 2)
+        for job in stream:
+            recent_repeats.append(job.repeats)
+            near_repeat = any(recent_repeats) or any(j.repeats for j in stream.peek(reach + 1))
+            yield job if near_repeat or job.frame.name in wanted else None
+
+    for job, following in pairwise(chain(marked(), [None])):
+        if job:
+            job.following = job.following if following else None
+            yield job
 
 
-def _add_link(job: _Job) -> _Job:
-    if job.following is not None:
-        job.link = steadying.link(job.picture, job.following, job.cues[0])
+def _add_link(job: Job) -> Job:
+    if job.following is not None and job.onward_flow is not None:
+        job.link = steadying.link(job.picture, job.following, job.onward_flow)
     return job
 
 
 def _add_read_cue(
-    jobs: Iterable[_Job], read: CueReader, resize: Callable[[np.ndarray, Size], np.ndarray]
-) -> Iterator[_Job]:
-    def add(job: _Job) -> _Job:
-        job.cues.append(resize(read(job.frame.name), job.size))
-        return job
+    jobs: Iterable[Job], read: CueReader, resize: Callable[[np.ndarray, Size], np.ndarray]
+) -> Iterator[Job]:
+    def add(batch: list[Job]) -> None:
+        for job in batch:
+            job.cues.append(resize(read(job.frame.name), job.size))
 
-    return map_ahead(add, jobs)
+    return _fill_in(add, jobs, 1, None)
+
+
+def _held(judged: Iterable[tuple[Frame, np.ndarray | None]]) -> Iterator[Result]:
+    """A frame that was not judged keeps the logits of the one before."""
+    kept = np.empty(0)
+    for frame, logits in judged:
+        kept = kept if logits is None else logits
+        yield Result(frame, kept)

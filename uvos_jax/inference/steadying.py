@@ -2,8 +2,8 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
-from typing import NamedTuple, TypeVar
+from itertools import pairwise, zip_longest
+from typing import Any, NamedTuple, TypeVar
 
 import cv2
 import numpy as np
@@ -62,37 +62,58 @@ class _Neighbour(NamedTuple):
     link: Link | None
 
 
+class _Waiting(NamedTuple):
+    items: list[Any]  # a frame, and those without logits that follow it
+    logits: np.ndarray
+    neighbour: _Neighbour
+
+
+_Window = tuple[np.ndarray, list[_Neighbour], list[_Neighbour]]  # the arguments of `_blend`
+
+
 def steady(
-    frames: Iterable[tuple[Item, np.ndarray, Link | None]],
-) -> Iterator[tuple[Item, np.ndarray]]:
+    frames: Iterable[tuple[Item, np.ndarray | None, Link | None]],
+) -> Iterator[tuple[Item, np.ndarray | None]]:
     """From (item, logits, link to the next) to (item, steadied logits), `RADIUS` frames behind.
 
-    Nothing passes where there is no link.
+    Nothing passes where there is no link. Items without logits only keep their place: they are
+    not counted, and links lead past them.
     """
 
-    def windows() -> Iterator[tuple[Item, np.ndarray, list[_Neighbour], list[_Neighbour]]]:
+    def windows() -> Iterator[tuple[Item, _Window | None]]:
         past: deque[_Neighbour] = deque(maxlen=RADIUS)
-        waiting: deque[tuple[Item, np.ndarray, _Neighbour]] = deque()
+        waiting: deque[_Waiting] = deque()
 
-        def release() -> tuple[Item, np.ndarray, list[_Neighbour], list[_Neighbour]]:
-            window = *waiting[0][:2], list(past), [neighbour for _, _, neighbour in waiting]
-            past.append(waiting.popleft()[2])
-            return window
+        def release() -> Iterator[tuple[Item, _Window | None]]:
+            rest = [frame.neighbour for frame in waiting]
+            items, logits, neighbour = waiting.popleft()
+            yield from zip_longest(items, [(logits, list(past), rest)])
+            past.append(neighbour)
 
         for item, logits, onward in frames:
+            if logits is None:
+                if waiting:
+                    waiting[-1].items.append(item)
+                else:
+                    yield item, None
+                continue
             halved = _halve(logits).clip(-MAX_LOGIT, MAX_LOGIT)
             votes = np.stack([halved, np.ones_like(halved)])
-            waiting.append((item, logits, _Neighbour(votes, onward)))
+            waiting.append(_Waiting([item], logits, _Neighbour(votes, onward)))
             if len(waiting) > RADIUS:
-                yield release()
+                yield from release()
             if not onward:
                 while waiting:
-                    yield release()
+                    yield from release()
                 past.clear()
         while waiting:
-            yield release()
+            yield from release()
 
-    return map_ahead(lambda window: (window[0], _blend(*window[1:])), windows(), worker_count(4))
+    def blend(entry: tuple[Item, _Window | None]) -> tuple[Item, np.ndarray | None]:
+        item, window = entry
+        return item, None if window is None else _blend(*window)
+
+    return map_ahead(blend, windows(), worker_count(4))
 
 
 def _blend(
