@@ -49,9 +49,10 @@ def is_cut(a: np.ndarray, b: np.ndarray) -> bool:
 
 
 def _difference(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Of each pixel, at the exposure of `a`."""
-    gain = (cv2.mean(a)[0] + 1) / (cv2.mean(b)[0] + 1)
-    return np.abs(a - b * np.float32(min(max(gain, 1 / MAX_FLICKER), MAX_FLICKER)))
+    """Of each pixel, at the brighter one's exposure, where highlights may have been clipped."""
+    dark, bright = sorted((a, b), key=cv2.mean)
+    gain = min((cv2.mean(bright)[0] + 1) / (cv2.mean(dark)[0] + 1), MAX_FLICKER)
+    return np.abs(bright - np.minimum(dark * np.float32(gain), 255))
 
 
 def _clear_difference(a: np.ndarray, b: np.ndarray) -> np.ndarray:

@@ -19,11 +19,11 @@ from uvos_jax.threads import map_ahead
 
 # Any one of the three is enough. docs/scoring.md says how they were chosen.
 ENOUGH_CHANGE = 1.0  # grey levels, over the whole picture
-ENOUGH_DISTANCE = 1.0  # pixels of a thumbnail, or about four of the network's
+ENOUGH_DISTANCE = 0.7  # pixels of a thumbnail, or about three of the network's
 ENOUGH_SHARE = 0.7  # of the largest change in reach, for a subject too small for either
 REACH = 12  # judged frames on either side
-# A frame that adds less than this share of its partner's change is not remembered. So a ticking
-# clock, or a codec's key frames, cannot push the motion before a long stop out of reach.
+# A frame that adds less than this share of its partner's change is not remembered. So a codec's
+# key frames cannot push the motion before a long stop out of reach.
 LEAST_STEP = 0.1
 
 LOOK_AHEAD = 60  # frames, repeats included. They are read only while no partner is found.
