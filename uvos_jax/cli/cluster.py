@@ -53,7 +53,7 @@ def _settings(args: Namespace) -> dict[str, Any]:
         return {}
     settings: dict[str, Any] = {"local_device_ids": launchers.own_gpus(task)}
     if address := args.coordinator or os.environ.get("JAX_COORDINATOR_ADDRESS"):
-        return settings | _at_address(address, task.count, task.rank)
+        return settings | _at_address(address, task.total, task.rank)
     if launchers.hides_first_address():
         if not importlib.util.find_spec("mpi4py"):
             raise InputError(

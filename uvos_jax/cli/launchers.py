@@ -12,9 +12,9 @@ DEVICE_FILES = Path("/dev")
 
 class Task(NamedTuple):
     rank: int
-    count: int
+    total: int
     rank_on_node: int
-    count_on_node: int
+    total_on_node: int
 
 
 def launched_task() -> Task | None:
@@ -46,10 +46,10 @@ def own_gpus(task: Task) -> list[int] | None:
         return None
     if _sees_only_its_own(task, visible):
         return list(range(visible))
-    share, left_over = divmod(visible, task.count_on_node)
+    share, left_over = divmod(visible, task.total_on_node)
     if left_over:
         raise InputError(
-            f"{task.count_on_node} tasks on this node cannot share its {visible} GPUs evenly; "
+            f"{task.total_on_node} tasks on this node cannot share its {visible} GPUs evenly; "
             "start one task for each GPU or for each node, or set JAX_LOCAL_DEVICE_IDS in each"
         )
     return list(range(task.rank_on_node * share, (task.rank_on_node + 1) * share))
@@ -71,4 +71,4 @@ def _sees_only_its_own(task: Task, visible: int) -> bool:
     """As with `--gpus-per-task`, `--gpu-bind`, or a script that picks a GPU for each task."""
     per_task = os.environ.get("SLURM_GPUS_PER_TASK", "").rpartition(":")[2]  # [TYPE:]COUNT
     on_node = os.environ.get("SLURM_GPUS_ON_NODE")
-    return visible == 1 or per_task == str(visible) or on_node == str(visible * task.count_on_node)
+    return visible == 1 or per_task == str(visible) or on_node == str(visible * task.total_on_node)
