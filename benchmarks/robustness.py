@@ -1,4 +1,4 @@
-"""How far the included weights' masks change when a clip is turned, cropped, scaled or stopped.
+"""How far the included weights' masks change when a clip is turned, cropped, scaled or held.
 
     python -m benchmarks.robustness
 
@@ -6,7 +6,6 @@ It takes four frames from the middle of every fourth sequence of DAVIS 2016 val,
 """
 
 from collections.abc import Callable
-from itertools import pairwise
 
 import cv2
 import numpy as np
@@ -31,12 +30,18 @@ CHANGES: dict[str, Change] = {
     "cropped to portrait": lambda x: x[:, 292:562],
     "turned on its side": np.rot90,
 }
+# Which of the four frames is shown when. Each showing gets its own sensor noise.
+TIMINGS = {
+    "each frame three times": [0, 0, 0, 1, 1, 1, 2, 2, 2, 3, 3, 3],
+    "frozen at the start": [0] * 20 + [1, 2, 3],
+    "frozen at the end": [0, 1, 2] + [3] * 20,
+}
 
 
 def main() -> None:
     tune_process()
     segmenter, rng = uvos_jax.load("motion", per_frame=True), np.random.default_rng(0)
-    scores: dict[str, list[float]] = {name: [] for name in [*CHANGES, "static, frame to frame"]}
+    scores: dict[str, list[float]] = {name: [] for name in [*CHANGES, *TIMINGS]}
     for clip in open_dataset("davis16").clips[::4]:
         middle = list(clip.frames.values())[len(clip.frames) // 2 :][:4]
         frames = [read_frame(path) for path in middle]
@@ -44,9 +49,10 @@ def main() -> None:
         for name, change in CHANGES.items():
             changed = uvos_jax.segment(segmenter, map(change, frames))
             scores[name] += map(region_similarity, changed, map(change, masks))
-        still = (frames[0] + rng.normal(0, 2, (4, *frames[0].shape))).clip(0, 255).astype(np.uint8)
-        steps = pairwise(uvos_jax.segment(segmenter, still))
-        scores["static, frame to frame"] += [region_similarity(*pair) for pair in steps]
+        for name, order in TIMINGS.items():
+            noisy = (frames[t] + rng.normal(0, 2, frames[t].shape) for t in order)
+            held = uvos_jax.segment(segmenter, (x.clip(0, 255).astype(np.uint8) for x in noisy))
+            scores[name] += map(region_similarity, held, (masks[t] for t in order))
     for name, values in scores.items():
         print(f"{name:24} J {100 * np.mean(values):.1f}")
 
