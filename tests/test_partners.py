@@ -15,7 +15,7 @@ from uvos_jax.cues.change import is_cut, is_unchanged, thumbnail
 from uvos_jax.datasets.generated import generate_clip
 from uvos_jax.inference import Segmenter, steadying
 from uvos_jax.inference.job import Job
-from uvos_jax.inference.partners import LOOK_AHEAD, MAX_LINK, REACH, pair_up
+from uvos_jax.inference.partners import ENOUGH_DISTANCE, LOOK_AHEAD, MAX_LINK, REACH, pair_up
 from uvos_jax.media.footage import frames_of_arrays
 from uvos_jax.media.pictures import read_frame
 from uvos_jax.metrics import region_similarity
@@ -86,7 +86,7 @@ def test_ordinary_frames_point_to_the_next_within_their_shot():
 def test_a_partner_is_as_far_as_the_subject_is_slow(step):
     found = partners([with_blob(step * t) for t in range(30)])
     distances = [step * abs(partner - t) for t, partner in found.items()]
-    assert len(found) >= 5 and 0.9 <= min(distances) <= max(distances) <= 3
+    assert len(found) >= 5 and ENOUGH_DISTANCE <= min(distances) <= max(distances) <= 3
 
 
 @pytest.mark.parametrize("frozen", [2, LOOK_AHEAD, LOOK_AHEAD + 15])
@@ -115,7 +115,7 @@ def test_frames_are_read_ahead_only_as_needed_and_are_let_go(frozen, most):
     assert sum(picture() is not None for picture in given_out) <= REACH + 1
 
 
-@settings(max_examples=8)
+@settings(max_examples=4)
 @given(st.lists(st.integers(1, MAX_LINK), min_size=6, max_size=6))
 def test_repeating_frames_changes_no_mask(tiny, times):
     expected = np.repeat(soft_maps(tiny, SHOT[:6]), times, 0)

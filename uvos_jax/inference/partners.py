@@ -6,7 +6,7 @@ any other is paired with the nearest picture of its shot that differs enough.
 
 import math
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from itertools import chain, islice, pairwise, takewhile, zip_longest
 from typing import NamedTuple
 
@@ -67,6 +67,26 @@ def pair_up(jobs: Iterable[Job], threads: int) -> Iterator[Job]:
             if step >= LEAST_STEP * choice.change:
                 earlier.appendleft(_View(job.picture, job.thumbnail))
         yield job
+
+
+def needed_for(jobs: Iterable[Job], wanted: Container[str], reach: int) -> Iterator[Job]:
+    """The wanted jobs, and those that may bear on them through repeats, from any distance.
+
+    None is linked to a frame that is left out.
+    """
+
+    def marked() -> Iterator[Job | None]:
+        stream = LookAhead(jobs)
+        recent_repeats: deque[bool] = deque(maxlen=reach + 2)
+        for job in stream:
+            recent_repeats.append(job.repeats)
+            near_repeat = any(recent_repeats) or any(j.repeats for j in stream.peek(reach + 1))
+            yield job if near_repeat or job.frame.name in wanted else None
+
+    for job, following in pairwise(chain(marked(), [None])):
+        if job:
+            job.following = job.following if following else None
+            yield job
 
 
 def _mark_cut(neighbours: tuple[Job | None, Job | None]) -> Job:

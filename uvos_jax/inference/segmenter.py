@@ -1,9 +1,7 @@
 """The streaming segmenter: frames in, logits out, with its stages overlapping in bounded memory."""
 
-from collections import deque
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 import cv2
@@ -18,8 +16,7 @@ from uvos_jax.cues.resample import Size, resize_depth, resize_flow, resize_pictu
 from uvos_jax.errors import InputError
 from uvos_jax.inference import steadying
 from uvos_jax.inference.job import Job
-from uvos_jax.inference.look_ahead import LookAhead
-from uvos_jax.inference.partners import pair_up
+from uvos_jax.inference.partners import needed_for, pair_up
 from uvos_jax.inference.preprocessing import network_inputs
 from uvos_jax.media.footage import Frame
 from uvos_jax.models import Network
@@ -116,7 +113,7 @@ class Segmenter:
         if not read_flow:  # flow that is read has its partners already
             jobs = pair_up(jobs, worker_count(_LIGHT_THREADS))
         if wanted is not None:
-            jobs = _needed(jobs, wanted, self.reach)
+            jobs = needed_for(jobs, wanted, self.reach)
         jobs = self._with_flow(jobs, read_flow)
         if self.model.network.uses_depth:
             jobs = self._with_depth(jobs, read_depth)
@@ -191,26 +188,6 @@ def _fill_in(
         return batch
 
     return map_batches(run, jobs, size, threads)
-
-
-def _needed(jobs: Iterable[Job], wanted: Container[str], reach: int) -> Iterator[Job]:
-    """The wanted jobs, and those that may bear on them through repeats, from any distance.
-
-    None is linked to a frame that is left out.
-    """
-
-    def marked() -> Iterator[Job | None]:
-        stream = LookAhead(jobs)
-        recent_repeats: deque[bool] = deque(maxlen=reach + 2)
-        for job in stream:
-            recent_repeats.append(job.repeats)
-            near_repeat = any(recent_repeats) or any(j.repeats for j in stream.peek(reach + 1))
-            yield job if near_repeat or job.frame.name in wanted else None
-
-    for job, following in pairwise(chain(marked(), [None])):
-        if job:
-            job.following = job.following if following else None
-            yield job
 
 
 def _add_link(job: Job) -> Job:
