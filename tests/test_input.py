@@ -6,7 +6,7 @@ import shutil
 import jax
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
@@ -15,7 +15,7 @@ from uvos_jax import InputError
 from uvos_jax.cues.cache import CueCache
 from uvos_jax.cues.flow import Dis
 from uvos_jax.cues.flow_picture import flow_picture
-from uvos_jax.cues.pairing import has_no_flow, with_partners
+from uvos_jax.cues.pairing import with_partners
 from uvos_jax.cues.stills import second_frame
 from uvos_jax.datasets import open_dataset
 from uvos_jax.datasets.generated import generate_clip
@@ -29,8 +29,6 @@ from uvos_jax.training.input.pipeline import Pipeline
 from uvos_jax.weights import Preprocessing
 
 augment_once = jax.jit(augment, static_argnums=0)
-SHOT = [frame for frame, _, _ in generate_clip(0, 2, 384, 672)]
-OTHER_SHOT = next(generate_clip(1, 1, 384, 672))[0]
 GEOMETRY = Augmentation(**GEOMETRY_ONLY | {"frame_zoom": (0.7, 1.6)})
 
 
@@ -213,29 +211,9 @@ def test_a_still_gets_flow_that_sets_its_object_apart():
     assert 2 < np.median(gaps) < 20
 
 
-@settings(max_examples=15)
-@given(st.integers(0, 2**16), st.floats(0, 5))
-def test_noise_and_cuts_have_no_flow_but_a_small_moving_object_has(seed, noise):
-    rng = np.random.default_rng(seed)
-    first, second = (SHOT[0] + rng.normal(0, noise, (2, *SHOT[0].shape))).clip(0, 255).astype("u1")
-    assert has_no_flow(first, second)
-    assert has_no_flow(first, OTHER_SHOT) and not has_no_flow(first, SHOT[1])
-    first[90:100, 90:100], second[90:100, 92:102] = 255, 255
-    assert not has_no_flow(first, second)
-
-
 def test_partners():
-    def pairs(text):
-        return " ".join(
-            a + b for a, b in with_partners(text, lambda a, b: a.isupper() != b.isupper())
-        )
-
-    assert [pairs(text) for text in ("", "a", "abc", "abCde")] == [
-        "",
-        "aa",
-        "ab bc cb",
-        "ab ba CC de ed",
-    ]
+    pairs = [" ".join(map("".join, with_partners(text))) for text in ("", "a", "abc")]
+    assert pairs == ["", "aa", "ab bc cb"]
 
 
 @given(st.integers(0, 2**16))

@@ -86,7 +86,7 @@ def test_a_cut_changes_neither_shot(shipped):
 def test_sensor_noise_in_a_static_scene_is_not_taken_for_motion(tiny):
     noisy = (FRAMES[0] + np.random.default_rng(0).normal(0, 2, FRAMES.shape)).clip(0, 255)
     segmenter, frames = uvos_jax.load(tiny), noisy.astype(np.uint8)
-    alone = [next(uvos_jax.segment(segmenter, [frame], soft=True)) for frame in frames]
+    alone = list(uvos_jax.segment(segmenter, frames[:1], soft=True)) * len(frames)
     np.testing.assert_array_equal(list(uvos_jax.segment(segmenter, frames, soft=True)), alone)
 
 

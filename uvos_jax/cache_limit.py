@@ -11,6 +11,7 @@ from uvos_jax.errors import InputError
 from uvos_jax.storage import cache_folder
 
 DEFAULT_GB = 50
+COMPILED_BYTES = 2e9  # a limit of their own, as `segment` fills no other part
 # The files that we keep there. `UVOS_CACHE` may name a folder that holds others too.
 COMPILED = "compiled/*-cache"
 ALL_FILES = (COMPILED, "cues/*/??/*.npy", "views/*/??/*.safetensors")

@@ -6,6 +6,7 @@ import uuid
 from contextlib import ExitStack, suppress
 
 from uvos_jax.allocator import keep_freed_memory
+from uvos_jax.cache_limit import COMPILED, COMPILED_BYTES, trim
 from uvos_jax.storage import cache_folder
 
 
@@ -24,6 +25,7 @@ def tune_process(*, training: bool = False) -> None:
         jax.config.update("jax_cpu_enable_async_dispatch", False)
     if not jax.config.jax_compilation_cache_dir:
         jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
+        trim([COMPILED], COMPILED_BYTES)
 
 
 def cache_programs_only_if_shared() -> None:
