@@ -1,5 +1,7 @@
 """Timing, sound and damage in video files, without a network."""
 
+import subprocess
+import sys
 from fractions import Fraction
 
 import av
@@ -193,3 +195,16 @@ def test_frames_past_the_limit_are_refused_from_their_header(tmp_path):
 def test_frames_sort_by_their_numbers(numbers, prefix, padding):
     names = {f"{prefix}{number:0{padding}d}": number for number in numbers}
     assert [names[name] for name in sorted(names, key=natural_order)] == sorted(numbers)
+
+
+def test_a_program_that_abandons_its_masks_exits_silently(tmp_path):
+    record(tmp_path / "clip.mp4", sound=None)
+    program = (
+        "import sys, uvos_jax; from tests.helpers import tiny_model;"
+        "segmenter = uvos_jax.inference.Segmenter(tiny_model(depth=False, refine_edges=False));"
+        "masks = uvos_jax.segment(segmenter, sys.argv[1]); print(next(masks).shape)"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", program, tmp_path / "clip.mp4"], capture_output=True, text=True
+    )
+    assert (done.stdout, done.stderr) == ("(48, 64)\n", "")

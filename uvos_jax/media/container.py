@@ -33,10 +33,11 @@ def open_container(path: Path) -> Iterator[InputContainer]:
         raise InputError(
             f"{path}: the file is not a video, or it is truncated or damaged"
         ) from None
+    failure = av.FFmpegError  # an abandoned reader ends here at exit, when modules are gone
     try:
         with container:
             yield container
-    except av.FFmpegError as error:
+    except failure as error:
         if isinstance(error, OSError):  # the disk's fault, and perhaps the output's
             raise
         raise damaged(path, error.strerror) from None
