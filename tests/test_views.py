@@ -36,6 +36,7 @@ from uvos_jax.training.step import TrainStep
 from uvos_jax.weights import names, read_model
 
 FROZEN = {"depth": False, "frozen_layers": 1, "half_size_cues": True, "hints": True}
+ORDER = {"stages": tiny_config("mixed.py").stages, "datasets": ("davis16",), "batch_size": 4}
 PICTURES = np.random.default_rng(0).normal(size=(3, 1, 32, 64, 3)).astype(np.float32)
 
 
@@ -107,9 +108,6 @@ def test_views_are_spread_evenly_and_fewer_are_a_part_of_more(count, examples, s
 
     assert len(views(count)) == count and views(count) < views(count + 3)
     assert np.ptp(np.bincount([key.place for key in views(count)], minlength=examples)) <= 1
-
-
-ORDER = {"stages": tiny_config("mixed.py").stages, "datasets": ("davis16",), "batch_size": 4}
 
 
 def test_prepare_states_the_size_and_computes_only_what_is_missing(

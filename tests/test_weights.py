@@ -8,6 +8,7 @@ import jax
 import numpy as np
 import pytest
 from flax.traverse_util import flatten_dict
+from huggingface_hub import try_to_load_from_cache
 from safetensors.numpy import load_file, save_file
 
 import uvos_jax
@@ -24,6 +25,8 @@ from tests.helpers import (
 )
 from uvos_jax import InputError, nn
 from uvos_jax.cues.depth import Midas
+from uvos_jax.datasets.generated import generate_clip
+from uvos_jax.metrics import region_similarity
 from uvos_jax.models import MixedTransformer, MotionGuidedNet
 from uvos_jax.models.dpt import Dpt
 from uvos_jax.models.raft import Raft
@@ -31,6 +34,8 @@ from uvos_jax.training import load_config
 from uvos_jax.training.config import network_of
 from uvos_jax.weights import Model, Preprocessing, estimators, export_model, names, read_model
 from uvos_jax.weights.backbones import starting_variables
+from uvos_jax.weights.description import describe
+from uvos_jax.weights.store import SHIPPED
 
 STORED = ROOT / "tests/stored/format1"
 COMPACT = ROOT / "tests/stored/format2"
@@ -135,6 +140,30 @@ def test_the_light_mixed_transformer_is_under_25_mb_in_files_under_16_mib(tmp_pa
     assert_trees_close(read_model(tmp_path, None, "-").variables, variables, 1e-3)
 
 
+def test_the_included_mixed_is_its_configs_network_and_fetches_only_dinov2(monkeypatch):
+    def download(*file):
+        fetched.append(file)
+        raise OSError("no network")
+
+    fetched, config = [], load_config(ROOT / "configs/mixed.py")
+    stored = json.loads((SHIPPED["mixed"] / "model.json").read_text())
+    assert stored["options"] == describe(network_of(config), Preprocessing())["options"]
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
+    with pytest.raises(InputError, match="no network.*--backbone-weights"):
+        uvos_jax.load("mixed")
+    assert fetched == [("facebook/dinov2-small", "model.safetensors")]
+
+
+def test_the_included_mixed_finds_a_moving_object():
+    if not isinstance(
+        file := try_to_load_from_cache("facebook/dinov2-small", "model.safetensors"), str
+    ):
+        pytest.skip("needs facebook/dinov2-small in the Hugging Face cache")
+    frames, truths, _ = zip(*generate_clip(100, 2, 384, 672), strict=True)
+    masks = uvos_jax.segment(uvos_jax.load("mixed", backbone_weights=file), frames)
+    assert min(map(region_similarity, masks, (truth > 0 for truth in truths))) > 0.8
+
+
 def test_an_export_keeps_options_and_preprocessing_but_not_the_machines(tmp_path):
     options = {"guidance": nn.CoAttention, "window": 5}
     model = tiny_model(MotionGuidedNet, **options, implementation="hopper", remat=True)
@@ -172,7 +201,7 @@ def test_a_block_of_ones_own_loads_only_with_its_config(tmp_path):
         (lambda d: d.pop("options"), "no description"),
         (lambda d: d["options"].update(layers=2), "encoder_1.* stored None"),
         (lambda d: d["options"].update(layers=10**6), "export: .*\n.*layers is from 1 to 128"),
-        (lambda d: d["options"].update(heads=0), "multiple of 8 and of heads"),
+        (lambda d: d["options"].update(heads=0), "multiple of 4 and of heads"),
         (lambda d: d["preprocessing"].update(size=[10**6, 32]), "sides are from 1 to 8192"),
         (lambda d: d["preprocessing"].update(std=[0, 1, 1]), "deviations above 0"),
     ],

@@ -83,12 +83,13 @@ class MixedTransformer(Network):
 
     def __post_init__(self) -> None:
         rules = {
-            "width is a multiple of 8 and of heads, up to 8,192": (
-                0 < self.heads <= self.width <= 8192 and self.width % math.lcm(8, self.heads) == 0
+            "width is a multiple of 4 and of heads, up to 8,192": (
+                0 < self.heads <= self.width <= 8192 and self.width % math.lcm(4, self.heads) == 0
             ),
             "layers is from 1 to 128": 1 <= self.layers <= 128,
             "frozen_layers is from 0 to layers": 0 <= self.frozen_layers <= self.layers,
-            "low_rank is from 0 to width": 0 <= self.low_rank <= self.width,
+            "low_rank is from 0 to 8,192": 0 <= self.low_rank <= 8192,
+            "position_grid is from 1 to 1,024": all(0 < n <= 1024 for n in self.position_grid),
             "low_rank needs layers that are not frozen": not (
                 self.low_rank and self.has_frozen_encoder
             ),

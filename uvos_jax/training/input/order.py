@@ -14,7 +14,7 @@ COMPOSED = "composed"  # in the place of a data set's name
 
 class Key(NamedTuple):
     dataset: str
-    place: int  # of an example in it, or the number of a composed clip
+    place: int  # of an example in it, or of a composed view
     view: int = 0  # with `config.views`, which of the example's
 
 
@@ -38,7 +38,10 @@ def plan_order(
         config.stages, pools, seeds, lengths, strict=True
     ):
         positions = range(start, start + length * config.batch_size)
-        start, numbers = positions.stop, positions if stage.composed else range(0)
+        start, numbers = (
+            positions.stop,
+            range(1),
+        )  # without views, a composed clip follows from its position
         if views := config.views:
             frames, stills = _views(frames, views[0], config), _views(stills, views[1], config)
             numbers = range(views[2])
