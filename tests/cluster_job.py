@@ -30,7 +30,7 @@ def run(devices, mishap, at, arguments):
         print("seeds", json.dumps([done + 1, batch.seed.ravel().tolist()]), flush=True)
         if mishap == "corrupt" and done + 1 == at:
             for file in Path(os.environ["UVOS_DATA"]).glob("*/JPEGImages/480p/clip0/*.jpg"):
-                file.write_bytes(file.read_bytes()[:700])
+                os.truncate(file, 700)
         if mishap == "sigterm" and done + 2 == at:  # it is passed on by the next step
             os.kill(os.getpid(), signal.SIGTERM)
 

@@ -149,7 +149,7 @@ def test_the_included_mixed_is_its_configs_network_and_fetches_only_dinov2(monke
     stored = json.loads((SHIPPED["mixed"] / "model.json").read_text())
     assert stored["options"] == describe(network_of(config), Preprocessing())["options"]
     monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
-    with pytest.raises(InputError, match="no network.*--backbone-weights"):
+    with pytest.raises(InputError, match=r"no network.*--backbone-weights"):
         uvos_jax.load("mixed")
     assert fetched == [("facebook/dinov2-small", "model.safetensors")]
 

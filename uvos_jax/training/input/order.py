@@ -38,10 +38,7 @@ def plan_order(
         config.stages, pools, seeds, lengths, strict=True
     ):
         positions = range(start, start + length * config.batch_size)
-        start, numbers = (
-            positions.stop,
-            range(1),
-        )  # without views, a composed clip follows from its position
+        start, numbers = positions.stop, range(1)  # without views, positions tell clips apart
         if views := config.views:
             frames, stills = _views(frames, views[0], config), _views(stills, views[1], config)
             numbers = range(views[2])
