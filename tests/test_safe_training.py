@@ -28,7 +28,9 @@ def test_someone_elses_files_are_not_replaced(data, tmp_path, name):
 
 
 @pytest.mark.parametrize("is_stopped", [True, False])
-def test_a_save_that_fails_is_never_called_saved(uvos, data, tmp_path, monkeypatch, is_stopped):
+def test_a_save_that_fails_is_never_called_saved(
+    uvos, data, tmp_path, monkeypatch, caplog, is_stopped
+):
     rename = os.rename
 
     def fill_the_disk(source, target, **options):
@@ -44,7 +46,7 @@ def test_a_save_that_fails_is_never_called_saved(uvos, data, tmp_path, monkeypat
     arguments = tiny_arguments(SMALL, "steps=4", "validation=None")
     message = uvos("train", *arguments, "--data", data, "--workdir", tmp_path, fails=True)
     assert "failed (No space left on device). The same command resumes from step 0" in message
-    assert "saved" not in message and "Traceback" not in message
+    assert "saved" not in message and "Traceback" not in message + caplog.text
 
 
 def test_a_long_recipe_on_a_few_masks_looks_at_few_positions(data, monkeypatch):

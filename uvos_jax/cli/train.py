@@ -1,5 +1,6 @@
 """uvos train: train a network, or resume its run"""
 
+import logging
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
@@ -21,5 +22,7 @@ def run(args: Namespace) -> None:
     cluster.join(args)
     from uvos_jax.training import train
 
+    # Each of Orbax's threads logs a failed save with its traceback, and then it is raised to us.
+    logging.getLogger("absl").addFilter(lambda record: record.levelno != logging.ERROR)
     name = Path(args.config).name.replace(".py:", "-").removesuffix(".py")
     train(options.config_of(args), args.workdir or Path("runs", name), args.data)

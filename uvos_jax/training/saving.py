@@ -128,9 +128,10 @@ class Checkpoints:
             yield
         except Exception as error:  # Orbax and TensorStore raise many kinds
             latest = latest_checkpoint(self.workdir)
-            cause = getattr(error, "strerror", None) or str(error).partition(" [")[0]
+            text = getattr(error, "strerror", None) or str(error)
+            cause = text.partition("\n")[0].partition(" [")[0].rpartition(": ")[2]
             raise InputError(
-                f"{self.workdir}: saving step {self.step} failed ({cause.splitlines()[0]}). "
+                f"{self.workdir}: saving step {self.step} failed ({cause}). "
                 f"The same command resumes from step {latest.name if latest else 0}."
             ) from None
 
