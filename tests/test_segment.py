@@ -247,7 +247,7 @@ def test_a_full_disk_is_a_clear_error(uvos, tiny, clip, tmp_path, monkeypatch):
         (["-o", "a.mp4", "--mode", "cutout"], "no alpha"),
         (["-o", "a.avi"], ".mp4, .mov"),
         (["-o", "a", "--start", "2", "--end", "1"], "before the end"),
-        (["-o", "a", "--weights", "nothing"], "shipped name: motion"),
+        (["-o", "a", "--weights", "nothing"], "shipped name: mixed, motion"),
         (["-o", "a", "--flow", "raft"], "--raft-weights"),
     ],
 )
