@@ -125,7 +125,7 @@ def _parse(text: str, current: Any) -> Any:
 
 
 def check_config(config: ConfigDict) -> None:
-    if len(config.size) != 2 or any(type(n) is not int or n < 1 or n % STRIDE for n in config.size):
+    if not _are_multiples(config.size, 2, STRIDE):
         raise InputError(
             f"config.size is (height, width) in multiples of {STRIDE}, not {config.size}"
         )
@@ -162,16 +162,17 @@ def check_config(config: ConfigDict) -> None:
     refuse_all("the config cannot be used:", [rule for rule, holds in rules.items() if not holds])
 
 
-def _view_rules(config: ConfigDict, network: Network) -> dict[str, object]:
-    def are_multiples(numbers: Sequence[int], count: int, unit: int) -> bool:
-        return len(numbers) == count and all(
-            type(n) is int and n > 0 and n % unit == 0 for n in numbers
-        )
+def _are_multiples(numbers: Sequence[int], count: int, unit: int) -> bool:
+    return len(numbers) == count and all(
+        type(n) is int and n > 0 and n % unit == 0 for n in numbers
+    )
 
+
+def _view_rules(config: ConfigDict, network: Network) -> dict[str, object]:
     without = "; set config.views=None to train without them"
     return {
         "config.views counts those of frames, stills and composed clips, each 1 to 10,000,000": (
-            are_multiples(config.views, 3, 1) and max(config.views) <= 10**7
+            _are_multiples(config.views, 3, 1) and max(config.views) <= 10**7
         ),
         "config.views needs a mixed transformer with coarse_head, and all its layers frozen"
         + without: (
@@ -181,7 +182,7 @@ def _view_rules(config: ConfigDict, network: Network) -> dict[str, object]:
         ),
         "cached views have no teacher" + without: not config.teacher,
         f"config.crop is (height, width) in multiples of {MAP_STRIDE}": (
-            are_multiples(config.crop, 2, MAP_STRIDE)
+            _are_multiples(config.crop, 2, MAP_STRIDE)
         ),
         "config.feature_dropout is a share below 1": 0 <= config.feature_dropout < 1,
     }

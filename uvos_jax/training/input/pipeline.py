@@ -72,7 +72,11 @@ class Pipeline:
         self.legs, self.order = plan_order(self.config, self.is_still, total_steps)
         self.lengths = [len(leg.positions) // self.config.batch_size for leg in self.legs]
         draws = np.random.default_rng([self.config.seed, _ESTIMATOR_STREAM]).random(len(self.order))
-        self._estimators = (draws < self.config.raft_share) * (len(self.loader.flows) - 1)
+        self._estimators = self.estimator_for(draws)
+
+    def estimator_for(self, draws: Any) -> Any:
+        """The place in `loader.flows` that each uniform draw chooses."""
+        return (draws < self.config.raft_share) * (len(self.loader.flows) - 1)
 
     def use_encoder(self, variables: Variables) -> None:
         """Only cached views depend on the weights."""

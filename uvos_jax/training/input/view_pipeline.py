@@ -79,7 +79,8 @@ class ViewPipeline(Pipeline):
 
     def _composed_view(self, key: Key) -> tuple[View, float]:
         rng = np.random.default_rng([self.config.seed, key.place])
-        parts, seed, estimator = self.parts(rng), int(rng.integers(2**32)), self._estimator(rng)
+        parts, seed = self.parts(rng), int(rng.integers(2**32))
+        estimator = self.estimator_for(rng.random())
         name = self._name([*map(self.example, parts)], estimator, seed, composing.VERSION)
         view = View(
             name,
@@ -93,7 +94,7 @@ class ViewPipeline(Pipeline):
         rng = np.random.default_rng([self.config.seed, key.view, int(example.digest(), 16)])
         seed, other = int(rng.integers(2**32)), self._decoys[rng.integers(len(self._decoys))]
         decoy = other if rng.random() < settings.paste and other[:2] != key[:2] else None
-        estimator, is_still = self._estimator(rng), self._is_still(key)
+        estimator, is_still = self.estimator_for(rng.random()), self._is_still(key)
         sources = [example, self.example(decoy)] if decoy else [example]
         has_depth = self.uses_depth and not is_still
         view = View(
@@ -107,9 +108,6 @@ class ViewPipeline(Pipeline):
         # Without flow, nothing would tell the object from a pasted one.
         blank = settings.blank_still_flow if is_still else settings.blank_frame_flow
         return view, 0.0 if decoy else blank
-
-    def _estimator(self, rng: np.random.Generator) -> int:
-        return (rng.random() < self.config.raft_share) * (len(self.loader.flows) - 1)
 
     def _is_still(self, key: Key) -> bool:
         return self.is_still[key.dataset][key.place]
