@@ -1,5 +1,7 @@
 """The motion-guided network: Zhao et al. 2023, section 2 and figure 1."""
 
+from collections.abc import Collection
+
 import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Float
@@ -18,6 +20,9 @@ class MotionGuidedNet(Network):
         fusion: a module that maps (maps from fine to coarse, train) to one map.
         window, cascade, reduction, gated, implementation: see `MotionGuidance`.
         width, max_repeats, remat: see `MobileNetV2`.
+        frozen_stages: this many of each stream's first stages stay as they start.
+        frozen_norms: batch norm keeps its stored statistics in training, which suits a fine-tune
+            in small batches.
     """
 
     guidance: Block | None = MotionGuidance
@@ -30,6 +35,8 @@ class MotionGuidedNet(Network):
     width: float = 1.0
     max_repeats: int = 4
     remat: bool = False
+    frozen_stages: int = 0
+    frozen_norms: bool = False
 
     def __post_init__(self) -> None:
         rules = {
@@ -37,6 +44,7 @@ class MotionGuidedNet(Network):
             "cascade is from 0 to 64": 0 <= self.cascade <= 64,
             "reduction and max_repeats are at least 1": min(self.reduction, self.max_repeats) >= 1,
             "width is above 0, and at most 16": 0 < self.width <= 16,
+            "frozen_stages is from 0 to 4": 0 <= self.frozen_stages <= len(STAGES),
         }
         self.require(rules)
         super().__post_init__()
@@ -48,10 +56,12 @@ class MotionGuidedNet(Network):
         appearance_stream = MobileNetV2(self.width, self.max_repeats, self.remat, name="appearance")
         motion_stream = MobileNetV2(self.width, self.max_repeats, self.remat, name="motion")
 
+        train = train and not self.frozen_norms
         appearance, motion, maps = frame, flow, []
         for stage in range(len(STAGES)):
-            appearance = appearance_stream(appearance, stage, train)
-            motion = motion_stream(motion, stage, train)
+            learns = train and stage >= self.frozen_stages
+            appearance = appearance_stream(appearance, stage, learns)
+            motion = motion_stream(motion, stage, learns)
             if stage and self.guidance:
                 guided = self.configured(self.guidance)(name=f"guidance_{stage}")(
                     appearance, motion
@@ -68,3 +78,10 @@ class MotionGuidedNet(Network):
         if path.startswith(("appearance/", "motion/")):
             return "backbone"
         return "blocks" if path.startswith("guidance_") else "head"
+
+    @nn.nowrap
+    def frozen(self, paths: Collection[str]) -> set[str]:
+        blocks = [f"block_{group}_" for groups in STAGES[: self.frozen_stages] for group in groups]
+        layers = ["stem/", *blocks] if blocks else []
+        starts = tuple(f"{stream}/{x}" for stream in ("appearance", "motion") for x in layers)
+        return {path for path in paths if path.startswith(starts)}
