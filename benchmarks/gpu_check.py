@@ -32,7 +32,6 @@ from benchmarks.window_attention_oracle import (
     with_gradient,
 )
 from benchmarks.workloads import NETWORK_SHAPES, RECIPES, Trainer, generated_frames, recipe
-from uvos_jax.cues.batches import compute_type
 from uvos_jax.cues.flow import Dis
 from uvos_jax.datasets.generated import ensure_generated
 from uvos_jax.inference.preprocessing import network_inputs
@@ -40,6 +39,7 @@ from uvos_jax.metrics import region_similarity
 from uvos_jax.nn.attention import self_attention
 from uvos_jax.ops import window_attention
 from uvos_jax.ops.dispatch import configuration_of
+from uvos_jax.runtime.precision import Precision
 from uvos_jax.weights import read_model
 
 # A check compiles and compares. What it returns times and prints, and says whether all was right.
@@ -113,7 +113,10 @@ def check_weights(count: int) -> Callable[[], bool]:
     cues = first[None], Dis()([(first, second)])[0][None]
     with jax.default_matmul_precision("highest"):
         exact = jax.jit(network.apply)(variables, *network_inputs(preprocessing, *cues))  # type: ignore[arg-type]
-    inputs = jax.device_put(variables), *network_inputs(preprocessing, *cues, None, compute_type())  # type: ignore[arg-type]
+    inputs = (
+        jax.device_put(variables),
+        *network_inputs(preprocessing, *cues, None, Precision.choose().dtype),
+    )  # type: ignore[arg-type]
     call = functools.partial(jax.jit(network.apply), *inputs)
     overlap = region_similarity(call()[0] > 0, exact[0] > 0)
 

@@ -14,9 +14,10 @@ from jax.extend.core import jaxprs_in_params
 
 from benchmarks.timing import race
 from uvos_jax.cli.process import tune_process
-from uvos_jax.cues.batches import compute_type, on_accelerator
 from uvos_jax.models import MotionGuidedNet
 from uvos_jax.nn import CoAttention, MotionGuidance
+from uvos_jax.runtime.devices import on_accelerator
+from uvos_jax.runtime.precision import Precision
 from uvos_jax.scoring.report import format_table
 
 
@@ -42,7 +43,7 @@ def multiply_adds(jaxpr: Any) -> int:
 def measure(module: nn.Module, shape: tuple[int, ...]) -> tuple[int, int, float]:
     """Parameters, multiply-adds and seconds, for two inputs of `shape`."""
     rng = np.random.default_rng(0)
-    inputs = jax.device_put(list(rng.normal(size=(2, *shape)).astype(compute_type())))
+    inputs = jax.device_put(list(rng.normal(size=(2, *shape)).astype(Precision.choose().dtype)))
     shapes = jax.eval_shape(module.init, jax.random.key(0), *inputs)
     variables = jax.device_put(
         jax.tree.map(lambda s: rng.uniform(0, 0.01, s.shape).astype(s.dtype), shapes)
@@ -59,7 +60,7 @@ def measure(module: nn.Module, shape: tuple[int, ...]) -> tuple[int, int, float]
 
 def main() -> None:
     tune_process()
-    print(f"JAX {jax.__version__} on {jax.devices()[0].device_kind}, {compute_type()}\n")
+    print(f"JAX {jax.__version__} on {jax.devices()[0].device_kind}, {Precision.choose().dtype}\n")
     rows = [["Table 1", "multiply-adds, M", "paper", "ms"]]
     for side, papers in (16, (10.0, 2.3)), (32, (153.1, 9.0)):
         for block, paper in zip((CoAttention(), MotionGuidance(cascade=1)), papers, strict=True):

@@ -22,8 +22,8 @@ from benchmarks.workloads import (
     generated_frames,
     generated_video,
 )
-from uvos_jax.cues.batches import on_accelerator
 from uvos_jax.datasets.generated import ensure_generated
+from uvos_jax.runtime.devices import on_accelerator
 from uvos_jax.weights import read_model
 
 UVOS = (sys.executable, "-m", "uvos_jax")

@@ -24,11 +24,12 @@ from benchmarks.baselines.pairs import PAIRS
 from benchmarks.timing import Row, queued, race, require_agreement
 from benchmarks.window_attention_oracle import draw, with_gradient
 from benchmarks.workloads import NETWORK_SHAPES, RECIPES, Trainer, generated_frames, recipe
-from uvos_jax.cues.batches import compute_type, on_accelerator
 from uvos_jax.cues.depth import Midas
 from uvos_jax.cues.flow import Dis
 from uvos_jax.cues.raft import RaftFlow
 from uvos_jax.inference.preprocessing import network_inputs
+from uvos_jax.runtime.devices import on_accelerator
+from uvos_jax.runtime.precision import Precision
 from uvos_jax.training.input.augmentation import Augmentation, augment
 from uvos_jax.weights import Preprocessing
 
@@ -82,7 +83,9 @@ def networks(scratch: Path) -> Iterator[Row]:
         [("motion", 32), ("motion", 1), ("mixed", 16)] if ON_GPU else [("motion", 1), ("mixed", 1)]
     ):
         (network, variables, _), baseline = PAIRS[name]()
-        inputs = network_inputs(Preprocessing(), *cues, compute_type())[: 2 + network.uses_depth]  # type: ignore[arg-type]
+        inputs = network_inputs(Preprocessing(), *cues, Precision.choose().dtype)[
+            : 2 + network.uses_depth
+        ]  # type: ignore[arg-type]
         inputs = [x.repeat(batch, 0) for x in inputs]
         apply = jax.jit(network.apply, compiler_options=network.compiler_options())
         ours = functools.partial(apply, jax.device_put(variables), *inputs)
@@ -97,7 +100,7 @@ def _training_row(name: str, batch_size: int, scratch: Path) -> Row:
     """Ours includes decoding and augmentation. The baseline gets one finished batch."""
     (network, variables, _), baseline = PAIRS[name]()
     config = recipe(RECIPES[name], f"batch_size={batch_size}", f"steps={10 * LOOP}")
-    config.precision = compute_type().name  # as the baseline's
+    config.precision = Precision.choose().dtype.name  # as the baseline's
     config.model.update({k: v for k, v in network.options().items() if k in config.model})
     trainer = Trainer(config, scratch, variables)
     samples = jax.tree.map(lambda x: x[0], next(trainer.pipeline.batches()))
@@ -145,7 +148,7 @@ def kernel(scratch: Path) -> Iterator[Row]:
     attend = tuned(motion_torch.window_attention)
 
     def row(shape: tuple[int, ...]) -> Row:
-        arrays = draw((batch, *shape), compute_type().name)
+        arrays = draw((batch, *shape), Precision.choose().dtype.name)
         guide, values, cotangent = (to_torch(x).to(getattr(torch, x.dtype.name)) for x in arrays)
         leaves = guide.requires_grad_(), values.requires_grad_()
         ours = functools.partial(with_gradient(3, implementation), *arrays)

@@ -18,8 +18,8 @@ from benchmarks.timing import Row, race, require_agreement
 from uvos_jax.datasets import open_dataset
 from uvos_jax.media.masks import hard_mask, read_mask
 from uvos_jax.metrics import j_and_f, saliency
+from uvos_jax.runtime.threads import usable_cores
 from uvos_jax.scoring import score_masks
-from uvos_jax.threads import usable_cores
 
 Pairs = list[tuple[np.ndarray, np.ndarray]]
 _WRITERS: dict[str, Callable[[Path, np.ndarray], object]] = {  # they choose different PNG filters

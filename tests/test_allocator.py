@@ -9,7 +9,7 @@ pytestmark = pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="needs
 # Prints the pages that a thread faults in for its first 256 MB block, and for its second.
 PROGRAM = """
 import resource, sys, threading
-from uvos_jax.allocator import keep_freed_memory
+from uvos_jax.runtime.allocator import keep_freed_memory
 
 def allocate_twice():
     for _ in range(2):

@@ -9,8 +9,8 @@ import pytest
 from tests.gpu.programs import pretend_gpu
 from tests.helpers import SMALL, assert_trees_close, random_variables, tiny_config
 from uvos_jax import InputError
-from uvos_jax.ops import cpu
 from uvos_jax.ops.mesh import along
+from uvos_jax.runtime import compiling
 from uvos_jax.training.config import network_of
 from uvos_jax.training.input.pipeline import Pipeline
 from uvos_jax.training.sharding import data_mesh, distribute
@@ -139,14 +139,14 @@ def test_flash_attention_is_chosen_where_it_applies_and_takes_odd_lengths_on_its
 
 
 @pytest.mark.parametrize(
-    "options", [{"xla_cpu_dropped": "1"}, dict.fromkeys(cpu.EIGEN_PRODUCTS, "DROPPED")]
+    "options", [{"xla_cpu_dropped": "1"}, dict.fromkeys(compiling.EIGEN_PRODUCTS, "DROPPED")]
 )
 def test_cpu_options_are_left_out_by_an_xla_that_has_dropped_them(monkeypatch, options):
     monkeypatch.setattr(jax, "__version_info__", (0, 99))
     monkeypatch.setattr("platform.machine", lambda: "x86_64")
-    assert cpu.compiler_options.__wrapped__() == cpu.EIGEN_PRODUCTS
-    monkeypatch.setattr(cpu, "EIGEN_PRODUCTS", options)
-    assert cpu.compiler_options.__wrapped__() is None
+    assert compiling.compiler_options.__wrapped__() == compiling.EIGEN_PRODUCTS
+    monkeypatch.setattr(compiling, "EIGEN_PRODUCTS", options)
+    assert compiling.compiler_options.__wrapped__() is None
 
 
 def test_a_batch_that_does_not_divide_says_so():

@@ -5,11 +5,11 @@ from types import SimpleNamespace
 import jax
 import numpy as np
 
-from uvos_jax.cues.batches import default_batch_size
 from uvos_jax.inference.segmenter import _jitted_logits
 from uvos_jax.models.mixed import SKIPS
 from uvos_jax.models.network import variable_shapes
 from uvos_jax.ops.mesh import along
+from uvos_jax.runtime.batching import default_batch_size
 from uvos_jax.training.config import preprocessing_of
 from uvos_jax.training.input.encoded import COARSE_STRIDE, Encoded
 from uvos_jax.training.input.loader import Loader

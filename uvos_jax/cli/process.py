@@ -5,8 +5,8 @@ import importlib.util
 import uuid
 from contextlib import ExitStack, suppress
 
-from uvos_jax.allocator import keep_freed_memory
 from uvos_jax.cache_limit import COMPILED, COMPILED_BYTES, trim
+from uvos_jax.runtime.allocator import keep_freed_memory
 from uvos_jax.storage import cache_folder
 
 

@@ -11,8 +11,8 @@ import numpy as np
 from uvos_jax.cache_limit import mark_used
 from uvos_jax.media.pictures import File
 from uvos_jax.progress import track
+from uvos_jax.runtime.threads import map_ahead, map_batches
 from uvos_jax.storage import cache_folder, staged
-from uvos_jax.threads import map_ahead, map_batches
 
 Item = TypeVar("Item")
 

@@ -9,12 +9,13 @@ import jax
 import numpy as np
 from PIL import Image
 
-from uvos_jax.cues.batches import compute_type, default_batch_size, stack_padded
 from uvos_jax.cues.cache import CueCache, digest, precision_mark
 from uvos_jax.media.pictures import File, read_frame
 from uvos_jax.models.dpt import Dpt
 from uvos_jax.models.network import Variables
-from uvos_jax.threads import map_ahead
+from uvos_jax.runtime.batching import default_batch_size, stack_padded
+from uvos_jax.runtime.precision import Precision
+from uvos_jax.runtime.threads import map_ahead
 from uvos_jax.weights.estimators import dpt_file, read_dpt
 
 
@@ -29,7 +30,7 @@ class Midas:
     """Reads its 1.4 GB of weights, from `own_copy` or the hub, only when a map is needed."""
 
     def __init__(self, own_copy: str | Path | None = None, precision: str | None = None) -> None:
-        self.own_copy, self.dtype = own_copy, compute_type(precision)
+        self.own_copy, self.dtype = own_copy, Precision.choose(precision).dtype
         self.batch_size = default_batch_size()
         self._loading = threading.Lock()
 

@@ -9,10 +9,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from uvos_jax.cues.batches import compute_type, default_batch_size, stack_padded
 from uvos_jax.cues.cache import digest, precision_mark
 from uvos_jax.models.network import Variables
 from uvos_jax.models.raft import Raft
+from uvos_jax.runtime.batching import default_batch_size, stack_padded
+from uvos_jax.runtime.precision import Precision
 from uvos_jax.weights.estimators import read_raft
 
 
@@ -31,7 +32,7 @@ class RaftFlow:
     threads: int | None = 2  # one batch's copies overlap the other's arithmetic
 
     def __init__(self, file: Path, precision: str | None = None) -> None:
-        self.dtype = compute_type(precision)
+        self.dtype = Precision.choose(precision).dtype
         self.network, variables = read_raft(file)
         self.variables = jax.device_put(variables)
         size = "large" if self.network.large else "small"

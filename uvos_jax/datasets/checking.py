@@ -10,7 +10,7 @@ from uvos_jax.errors import InputError
 from uvos_jax.media.flow_files import read_flow
 from uvos_jax.media.pictures import read_depth, read_frame
 from uvos_jax.progress import track
-from uvos_jax.threads import map_ahead
+from uvos_jax.runtime.threads import map_ahead
 
 Value = TypeVar("Value")
 

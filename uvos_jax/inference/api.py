@@ -10,7 +10,6 @@ from typing import Any
 import jax
 import numpy as np
 
-from uvos_jax.cues.batches import compute_type
 from uvos_jax.cues.depth import Midas
 from uvos_jax.cues.flow import flow_estimator
 from uvos_jax.datasets import open_dataset
@@ -21,6 +20,7 @@ from uvos_jax.inference.rendering import visible_mask, visible_soft_map
 from uvos_jax.inference.segmenter import Segmenter
 from uvos_jax.media.footage import frames_of_arrays, open_footage
 from uvos_jax.media.results import claim_outputs
+from uvos_jax.runtime.precision import Precision
 from uvos_jax.scoring import Protocol, Report
 from uvos_jax.weights import read_model
 
@@ -61,7 +61,7 @@ def load(
         estimator,
         Midas(depth_weights, precision),
         flip,
-        compute_type(precision),
+        Precision.choose(precision).dtype,
         per_frame=per_frame,
     )
 

@@ -15,7 +15,7 @@ import numpy as np
 from uvos_jax.cues.change import change, distance_moved, is_cut, is_unchanged
 from uvos_jax.inference.job import Job
 from uvos_jax.inference.look_ahead import LookAhead
-from uvos_jax.threads import map_ahead
+from uvos_jax.runtime.threads import map_ahead
 
 # Any one of the three is enough. docs/scoring.md says how they were chosen.
 ENOUGH_CHANGE = 1.0  # grey levels, over the whole picture

@@ -11,7 +11,7 @@ from uvos_jax.media.footage import Footage, Frame
 from uvos_jax.media.pictures import write_png
 from uvos_jax.media.results import Output, claim_outputs, is_video_path
 from uvos_jax.progress import track
-from uvos_jax.threads import map_ahead
+from uvos_jax.runtime.threads import map_ahead
 
 TINT = (255, 40, 90)
 

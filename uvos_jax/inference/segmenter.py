@@ -9,7 +9,6 @@ import cv2
 import jax
 import numpy as np
 
-from uvos_jax.cues.batches import compute_type, default_batch_size, on_accelerator, stack_padded
 from uvos_jax.cues.change import thumbnail
 from uvos_jax.cues.depth import Midas
 from uvos_jax.cues.flow import Dis, FlowEstimator
@@ -23,7 +22,10 @@ from uvos_jax.media.footage import Frame
 from uvos_jax.models import Network
 from uvos_jax.models.network import Variables
 from uvos_jax.ops.mesh import along, batch_mesh
-from uvos_jax.threads import map_ahead, map_batches, worker_count
+from uvos_jax.runtime.batching import default_batch_size, stack_padded
+from uvos_jax.runtime.devices import on_accelerator
+from uvos_jax.runtime.precision import Precision
+from uvos_jax.runtime.threads import map_ahead, map_batches, worker_count
 from uvos_jax.weights import Model, Preprocessing
 
 CueReader = Callable[[str], np.ndarray]  # a frame's name to its cue, at any size
@@ -86,7 +88,7 @@ class Segmenter:
     flow: FlowEstimator | None = field(default_factory=Dis)
     depth: Midas = field(default_factory=Midas)
     flip: bool = False
-    dtype: np.dtype = field(default_factory=compute_type)
+    dtype: np.dtype = field(default_factory=lambda: Precision.choose().dtype)
     batch_size: int = field(default_factory=default_batch_size)
     devices: Sequence[Any] = field(default_factory=lambda: jax.local_devices()[:1])
     per_frame: bool = False

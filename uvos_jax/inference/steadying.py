@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from uvos_jax.cues.resample import pixel_grid
-from uvos_jax.threads import map_ahead, worker_count
+from uvos_jax.runtime.threads import map_ahead, worker_count
 
 Item = TypeVar("Item")
 

@@ -17,7 +17,7 @@ from uvos_jax.media.pictures import (
     pages,
     read_frame_and_alpha,
 )
-from uvos_jax.threads import map_ahead
+from uvos_jax.runtime.threads import map_ahead
 
 DEFAULT_RATE = Fraction(25)  # frames a second, for frames that carry no times
 _LATEST_START = 10**9  # seconds; later ones overflow a file's clock

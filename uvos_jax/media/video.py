@@ -20,7 +20,7 @@ from uvos_jax.media.decoding import Decoder, Timed
 from uvos_jax.media.footage import DEFAULT_RATE, Frame
 from uvos_jax.media.interlacing import deinterlace
 from uvos_jax.media.pictures import check_size
-from uvos_jax.threads import map_ahead, worker_count
+from uvos_jax.runtime.threads import map_ahead, worker_count
 
 _ACCURATE = Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
 _RAW_16_BITS = ("gray16", "rgb48", "gbrp16")  # in which cameras store 10 or 12

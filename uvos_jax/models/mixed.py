@@ -20,7 +20,8 @@ from uvos_jax.nn import LocalNonLocal, MixedAttention
 from uvos_jax.nn.linear import ADAPTERS, frozen_kernels, linear
 from uvos_jax.nn.resize import resize
 from uvos_jax.nn.transformer_block import TransformerBlock
-from uvos_jax.ops import cpu
+from uvos_jax.runtime.compiling import compiler_options
+from uvos_jax.runtime.precision import Precision
 
 PATCH = 14  # DINOv2's patch
 TOKEN_STRIDE = 16  # input pixels to a token: pictures shrink by 14/16 on their way in
@@ -231,11 +232,11 @@ class MixedTransformer(Network):
 
     @nn.nowrap
     def for_precision(self, precision: str | None) -> "MixedTransformer":
-        return self.clone(bfloat16_products=precision is None and cpu.has_fast_bfloat16())
+        return self.clone(bfloat16_products=Precision.choose(precision).bfloat16_products)
 
     @nn.nowrap
     def compiler_options(self) -> dict[str, str] | None:
-        return None if self.bfloat16_products else cpu.compiler_options()  # Eigen has no bfloat16
+        return compiler_options(self.bfloat16_products)
 
     @nn.nowrap
     def parameter_group(self, path: str) -> str:

@@ -14,7 +14,7 @@ from jaxtyping import Array, Float
 from uvos_jax.errors import refuse_all
 from uvos_jax.nn.linear import linear
 from uvos_jax.nn.resize import resize
-from uvos_jax.ops import cpu
+from uvos_jax.runtime.compiling import compiler_options
 
 STRIDE = 32  # both sides of an input are multiples of this
 
@@ -47,7 +47,7 @@ class Network(nn.Module):
     @nn.nowrap
     def compiler_options(self) -> dict[str, str] | None:
         """What makes it fastest on this machine, for the outermost `jax.jit`."""
-        return cpu.compiler_options()
+        return compiler_options()
 
     @nn.nowrap
     def require(self, rules: Mapping[str, bool]) -> None:

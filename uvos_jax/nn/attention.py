@@ -5,10 +5,11 @@ import jax.numpy as jnp
 from einops import rearrange
 from jaxtyping import Array, Float
 
-from uvos_jax.ops import cpu, cuda
+from uvos_jax.ops import cpu
 from uvos_jax.ops.mesh import on_each_shard
 from uvos_jax.ops.products import factor
 from uvos_jax.ops.self_check import checked
+from uvos_jax.runtime import devices
 
 IMPLEMENTATIONS = ("xla", "cudnn")
 
@@ -35,7 +36,7 @@ def self_attention(
 def _suits_cudnn(qkv: Array, heads: int) -> bool:
     """It needs an NVIDIA GPU from Ampere on, bfloat16, and heads of a size that it has."""
     size = qkv.shape[-1] // (3 * heads)
-    return cuda.compute_capability() >= 8 and qkv.dtype == jnp.bfloat16 and size in (32, 64, 128)
+    return devices.compute_capability() >= 8 and qkv.dtype == jnp.bfloat16 and size in (32, 64, 128)
 
 
 def _flash(*parts: Float[Array, "B N heads d"]) -> Float[Array, "B N heads d"]:

@@ -1,41 +1,7 @@
 """What is done differently on CPUs."""
 
-import functools
-import platform
-
 import jax
 import jax.numpy as jnp
-from numpy._core._multiarray_umath import __cpu_features__
-
-# Leaves matrix products to Eigen. From JAX 0.12 on, XLA also gives YNNPACK the transposed ones of
-# a gradient, which take it up to 60% longer.
-EIGEN_PRODUCTS = {
-    "xla_cpu_experimental_ynn_fusion_type": (
-        "LIBRARY_FUSION_TYPE_REDUCE,LIBRARY_FUSION_TYPE_INDIVIDUAL_CONVOLUTION"
-    )
-}
-
-
-def has_fast_bfloat16() -> bool:
-    """Whether products of bfloat16 factors take half the time: YNNPACK's, with AVX-512 BF16."""
-    return _is_x86_with_ynnpack() and __cpu_features__.get("AVX512BF16", False)
-
-
-def _is_x86_with_ynnpack() -> bool:
-    on_x86 = jax.default_backend() == "cpu" and platform.machine() == "x86_64"
-    return on_x86 and jax.__version_info__ >= (0, 12)
-
-
-@functools.cache
-def compiler_options() -> dict[str, str] | None:
-    """For the outermost `jax.jit`. None where they were not seen to help, or are not known."""
-    if not _is_x86_with_ynnpack():
-        return None
-    try:  # a later XLA may drop an experimental option
-        jax.jit(lambda: 0, compiler_options=EIGEN_PRODUCTS).lower().compile()
-    except (jax.errors.JaxRuntimeError, ValueError):
-        return None
-    return EIGEN_PRODUCTS
 
 
 def prefers_single_heads(batch: int) -> bool:

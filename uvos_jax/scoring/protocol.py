@@ -12,8 +12,8 @@ from uvos_jax.datasets import Clip, Dataset
 from uvos_jax.errors import InputError, refuse_all
 from uvos_jax.media.masks import Mask
 from uvos_jax.progress import track
+from uvos_jax.runtime.threads import map_ahead
 from uvos_jax.scoring.report import Report
-from uvos_jax.threads import map_ahead
 
 
 @dataclass(frozen=True)

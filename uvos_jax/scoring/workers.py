@@ -6,8 +6,8 @@ import signal
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
-from uvos_jax.allocator import keep_freed_memory
-from uvos_jax.threads import map_ahead, worker_count
+from uvos_jax.runtime.allocator import keep_freed_memory
+from uvos_jax.runtime.threads import map_ahead, worker_count
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

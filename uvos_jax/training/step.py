@@ -10,9 +10,9 @@ import optax
 from jax.sharding import Mesh
 from ml_collections import ConfigDict
 
-from uvos_jax.cues.batches import compute_type
 from uvos_jax.models.network import Variables, variable_shapes
 from uvos_jax.ops.mesh import along
+from uvos_jax.runtime.precision import Precision
 from uvos_jax.training.config import network_of
 from uvos_jax.training.input.augmentation import Sample
 from uvos_jax.training.input.encoded import Encoded
@@ -41,7 +41,7 @@ class TrainStep:
 
     def __init__(self, config: ConfigDict, mesh: Mesh, teacher: Model | None = None) -> None:
         self.config, self.mesh, self.teacher = config, mesh, teacher
-        self.network, self.dtype = network_of(config), compute_type(config.precision)
+        self.network, self.dtype = network_of(config), Precision.choose(config.precision).dtype
         self.optimizer = Optimizer(config.optimizer, self.network)
         self.shapes = jax.eval_shape(self.initial_state, variable_shapes(self.network))
         self.shardings = state_shardings(mesh, self.shapes, config.shard_state)

@@ -8,7 +8,6 @@ import jax
 import numpy as np
 from ml_collections import ConfigDict
 
-from uvos_jax.cues.batches import compute_type
 from uvos_jax.cues.depth import Midas
 from uvos_jax.cues.resample import resize_picture
 from uvos_jax.datasets import Clip, open_dataset
@@ -19,6 +18,7 @@ from uvos_jax.inference.evaluation import score_segmenter
 from uvos_jax.inference.rendering import MODES
 from uvos_jax.inference.segmenter import Result
 from uvos_jax.models.network import Variables
+from uvos_jax.runtime.precision import Precision
 from uvos_jax.scoring import Protocol, Report
 from uvos_jax.training.config import network_of, preprocessing_of
 from uvos_jax.training.input.loader import Loader
@@ -47,7 +47,7 @@ class Validation:
     ) -> Iterator[tuple[Report, list[np.ndarray]]]:
         """Each data set's report, and overlays from its first clips. Raises `Stopped` on `stop`."""
         model = Model(self.network, variables, preprocessing_of(self.config))
-        flip, dtype = self.config.validation_flip, compute_type(self.config.precision)
+        flip, dtype = self.config.validation_flip, Precision.choose(self.config.precision).dtype
         segmenter = Segmenter(
             model,
             self.flow,

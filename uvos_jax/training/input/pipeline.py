@@ -14,8 +14,8 @@ from uvos_jax.cues.flow import Dis, FlowEstimator, flow_estimator
 from uvos_jax.datasets import open_dataset
 from uvos_jax.errors import InputError
 from uvos_jax.models.network import Variables
+from uvos_jax.runtime.threads import worker_count
 from uvos_jax.storage import cache_folder
-from uvos_jax.threads import worker_count
 from uvos_jax.training.config import network_of
 from uvos_jax.training.input.composing import object_count
 from uvos_jax.training.input.examples import Example, clip_examples

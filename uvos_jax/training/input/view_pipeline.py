@@ -11,7 +11,7 @@ from ml_collections import ConfigDict
 from uvos_jax.cues import stills
 from uvos_jax.errors import InputError
 from uvos_jax.models.network import Variables
-from uvos_jax.threads import map_ahead
+from uvos_jax.runtime.threads import map_ahead
 from uvos_jax.training.input import composing
 from uvos_jax.training.input.encoded import Encoded, encoded_sample
 from uvos_jax.training.input.examples import Example

@@ -17,15 +17,16 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
 from uvos_jax.cache_limit import mark_used
-from uvos_jax.cues.batches import compute_type, default_batch_size, stack_padded
 from uvos_jax.cues.flow_picture import flow_picture
 from uvos_jax.inference.preprocessing import network_inputs
 from uvos_jax.models import MixedTransformer, Network
 from uvos_jax.models.mixed import SKIPS
 from uvos_jax.models.network import Variables
 from uvos_jax.progress import track
+from uvos_jax.runtime.batching import default_batch_size, stack_padded
+from uvos_jax.runtime.precision import Precision
+from uvos_jax.runtime.threads import map_ahead, map_batches
 from uvos_jax.storage import cache_folder, staged
-from uvos_jax.threads import map_ahead, map_batches
 from uvos_jax.training.config import network_of, preprocessing_of
 from uvos_jax.training.input.augmentation import Augmentation, Sample, augment
 from uvos_jax.weights import Preprocessing
@@ -61,7 +62,7 @@ class ViewCache:
         params = flatten_dict(variables["params"], sep="/")
         encoder = fingerprint(params[path] for path in sorted(network.frozen(params)))
         settings, preprocessing = _augmentation(config), preprocessing_of(config)
-        dtype = compute_type(config.precision)
+        dtype = Precision.choose(config.precision).dtype
         decisive = (
             *(VERSION, encoder, network.heads, network.half_size_cues),
             *(vars(settings), vars(preprocessing), dtype.name, network.bfloat16_products),
@@ -139,7 +140,11 @@ def _augmentation(config: ConfigDict) -> Augmentation:
 def jitted_encoding(config: ConfigDict) -> Any:
     """From (modalities, variables, samples) to a batch of each of those modalities' entries."""
     network = network_of(config)
-    settings = _augmentation(config), preprocessing_of(config), compute_type(config.precision)
+    settings = (
+        _augmentation(config),
+        preprocessing_of(config),
+        Precision.choose(config.precision).dtype,
+    )
     encode = functools.partial(_encode, network, *settings)
     return jax.jit(encode, static_argnums=0, compiler_options=network.compiler_options())
 
