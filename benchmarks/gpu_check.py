@@ -113,10 +113,8 @@ def check_weights(count: int) -> Callable[[], bool]:
     cues = first[None], Dis()([(first, second)])[0][None]
     with jax.default_matmul_precision("highest"):
         exact = jax.jit(network.apply)(variables, *network_inputs(preprocessing, *cues))  # type: ignore[arg-type]
-    inputs = (
-        jax.device_put(variables),
-        *network_inputs(preprocessing, *cues, None, Precision.choose().dtype),
-    )  # type: ignore[arg-type]
+    dtype = Precision.choose().dtype
+    inputs = jax.device_put(variables), *network_inputs(preprocessing, *cues, None, dtype)  # type: ignore[arg-type]
     call = functools.partial(jax.jit(network.apply), *inputs)
     overlap = region_similarity(call()[0] > 0, exact[0] > 0)
 

@@ -11,7 +11,7 @@ from benchmarks.timing import Row
 from benchmarks.workloads import generated_video
 from uvos_jax.inference import Segmenter
 from uvos_jax.inference.rendering import render
-from uvos_jax.media.footage import open_footage
+from uvos_jax.media.opening import open_footage
 from uvos_jax.models import Network
 from uvos_jax.weights import Model, Preprocessing
 

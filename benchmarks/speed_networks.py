@@ -83,9 +83,8 @@ def networks(scratch: Path) -> Iterator[Row]:
         [("motion", 32), ("motion", 1), ("mixed", 16)] if ON_GPU else [("motion", 1), ("mixed", 1)]
     ):
         (network, variables, _), baseline = PAIRS[name]()
-        inputs = network_inputs(Preprocessing(), *cues, Precision.choose().dtype)[
-            : 2 + network.uses_depth
-        ]  # type: ignore[arg-type]
+        dtype = Precision.choose().dtype
+        inputs = network_inputs(Preprocessing(), *cues, dtype)[: 2 + network.uses_depth]  # type: ignore[arg-type]
         inputs = [x.repeat(batch, 0) for x in inputs]
         apply = jax.jit(network.apply, compiler_options=network.compiler_options())
         ours = functools.partial(apply, jax.device_put(variables), *inputs)

@@ -5,7 +5,7 @@ from fractions import Fraction
 import av
 import numpy as np
 
-from uvos_jax.media.footage import open_footage
+from uvos_jax.media.opening import open_footage
 
 X265 = {"x265-params": "log-level=none:pools=none:frame-threads=1:keyint=8", "preset": "ultrafast"}
 

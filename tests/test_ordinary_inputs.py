@@ -11,8 +11,8 @@ from uvos_jax import InputError
 from uvos_jax.datasets import open_dataset
 from uvos_jax.datasets.cue_files import flow_files
 from uvos_jax.media.flow_files import read_flow
-from uvos_jax.media.footage import open_footage
 from uvos_jax.media.masks import read_mask
+from uvos_jax.media.opening import open_footage
 from uvos_jax.media.pictures import list_pictures, read_frame
 
 # Words of ours for each cause.

@@ -17,7 +17,7 @@ from tests import make_ordinary_inputs as scene
 from tests.helpers import load, save
 from tests.recording import shown
 from uvos_jax.cli import options
-from uvos_jax.inference.segmenter import Result
+from uvos_jax.inference.result import Result
 from uvos_jax.media.pictures import write_png
 from uvos_jax.scoring import Report
 from uvos_jax.storage import staged

@@ -13,9 +13,9 @@ import uvos_jax
 from tests.helpers import load, save, tiny_model
 from uvos_jax.cues.change import is_cut, is_unchanged, thumbnail
 from uvos_jax.datasets.generated import generate_clip
-from uvos_jax.inference import Segmenter, steadying
-from uvos_jax.inference.job import Job
+from uvos_jax.inference import Segmenter, cue_stages
 from uvos_jax.inference.partners import ENOUGH_DISTANCE, LOOK_AHEAD, MAX_LINK, REACH, pair_up
+from uvos_jax.inference.record import Record
 from uvos_jax.media.footage import frames_of_arrays
 from uvos_jax.media.pictures import read_frame
 from uvos_jax.metrics import region_similarity
@@ -37,7 +37,7 @@ def noisy(picture, level, rng):
 
 def paired(pictures):
     frames = frames_of_arrays(pictures)
-    return pair_up((Job(frame, frame.pixels, thumbnail(frame.pixels)) for frame in frames), 1)
+    return pair_up(Record(frame, frame.pixels, thumbnail(frame.pixels)) for frame in frames)
 
 
 def partners(pictures):
@@ -147,9 +147,9 @@ def test_steadying_follows_the_flow_to_the_next_frame_whatever_the_partner(monke
         right.append(flow[0, 0, 0] == np.float32(cv2.norm(picture, following)))
 
     asked, right = [], []
-    monkeypatch.setattr(steadying, "link", link)
+    monkeypatch.setattr(cue_stages, "link", link)
     slow = [with_blob(0.5 * t) for t in range(9)]
-    soft_maps(Segmenter(tiny_model(depth=False), Labelled()), slow)
+    soft_maps(Segmenter(tiny_model(depth=False), flow=Labelled()), slow)
     assert len(asked) > len(slow) and right == [True] * 8
 
 

@@ -8,8 +8,8 @@ from PIL import Image
 from tests import make_ordinary_inputs as scene
 from tests.recording import distance, shown
 from uvos_jax import InputError
-from uvos_jax.media.footage import open_footage
 from uvos_jax.media.masks import read_mask
+from uvos_jax.media.opening import open_footage
 from uvos_jax.media.pictures import in_memory, read_frame, write_png
 
 CLIP, LABELS = scene.SMALL_FRAMES[:3], scene.LABELS[:3]

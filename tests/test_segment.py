@@ -15,7 +15,9 @@ from tests import make_ordinary_inputs as scene
 from tests.helpers import load, save, tiny_model
 from uvos_jax.datasets.generated import generate_clip
 from uvos_jax.inference import Segmenter, rendering
-from uvos_jax.media.footage import open_footage
+from uvos_jax.inference.network_stage import jitted_logits
+from uvos_jax.inference.record import Record
+from uvos_jax.media.opening import open_footage
 from uvos_jax.metrics import region_similarity
 from uvos_jax.weights import export_model
 
@@ -118,22 +120,19 @@ def test_an_endless_camera_is_read_lazily_and_may_reuse_its_buffer(tiny):
 def test_a_short_last_batch_compiles_nothing_and_changes_nothing():
     model = tiny_model(depth=False)
     segmenter = Segmenter(model, batch_size=4)
-    before = segmenter._logits._cache_size()
+    before = jitted_logits(segmenter.model.network)._cache_size()
     batched = list(uvos_jax.segment(segmenter, scene.FRAMES, soft=True))
-    assert segmenter._logits._cache_size() == before + 1
+    assert jitted_logits(segmenter.model.network)._cache_size() == before + 1
     single = list(uvos_jax.segment(Segmenter(model, batch_size=1), scene.FRAMES, soft=True))
     np.testing.assert_allclose(batched, single, atol=1)
 
 
 def test_flip_averaging_is_symmetric(tiny):
-    segmenter, flow = (
-        uvos_jax.load(tiny, flip=True),
-        np.random.default_rng(0).normal(size=(32, 64, 2)),
-    )
+    network = uvos_jax.load(tiny, flip=True).network
+    flow = np.random.default_rng(0).normal(size=(32, 64, 2))
 
     def logits(frame, flow):
-        frames = uvos_jax.media.footage.frames_of_arrays([frame])
-        return next(segmenter.results(frames, read_flow=lambda _: flow)).logits
+        return next(network([Record(None, frame, None, flow=flow.astype("f4"))])).logits
 
     frame = scene.FRAMES[0, :32, :64]
     mirrored = logits(frame[:, ::-1], flow[:, ::-1] * (-1, 1))

@@ -11,7 +11,10 @@ import uvos_jax
 from tests.helpers import load, save, tiny_model
 from uvos_jax.datasets.generated import generate_clip
 from uvos_jax.inference import Segmenter
-from uvos_jax.inference.steadying import MAX_LOGIT, RADIUS, link, steady
+from uvos_jax.inference.links import link
+from uvos_jax.inference.record import Record
+from uvos_jax.inference.steadying import MAX_LOGIT, RADIUS, steady
+from uvos_jax.settings import Settings
 
 TEXTURE = np.random.default_rng(0).integers(0, 256, (64, 96, 3), np.uint8)
 DISC = np.where(np.hypot(*np.mgrid[-32:32, -48:48]) < 9, 5, -5).astype(np.float32)
@@ -28,9 +31,13 @@ def steadied(logits, step=(0, 0), cuts=(), pictures=None):
         None if t in cuts else link(pictures[t], pictures[t + 1], flow)
         for t in range(len(logits) - 1)
     ]
-    order, results = zip(*steady(zip(range(99), logits, [*links, None], strict=False)), strict=True)
-    assert order == tuple(range(len(logits)))
-    return np.array(results)
+    records = [
+        Record(t, pictures[t], None, link=onward, logits=own, carried=own is None)
+        for t, (own, onward) in enumerate(zip(logits, [*links, None], strict=True))
+    ]
+    results = list(steady(records))
+    assert [record.frame for record in results] == list(range(len(logits)))
+    return np.array([record.logits for record in results])
 
 
 @settings(max_examples=20)
@@ -71,7 +78,7 @@ def test_sparse_truth_is_scored_on_the_maps_that_segment_gives(tmp_path, per_fra
         save(tmp_path / f"frames/clip/{t}.png", frame)
         if t in (0, 11):
             save(tmp_path / f"masks/clip/{t}.png", mask)
-    segmenter = Segmenter(tiny_model(depth=False), per_frame=per_frame)
+    segmenter = Segmenter(tiny_model(depth=False), Settings(per_frame=per_frame))
     report = uvos_jax.evaluate(segmenter, "folders", tmp_path, soft_maps=tmp_path / "soft")
     assert report.protocol.endswith("each frame alone" if per_frame else "steadied")
     maps = list(uvos_jax.segment(segmenter, tmp_path / "frames/clip", soft=True))

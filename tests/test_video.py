@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from tests import make_ordinary_inputs as scene
 from uvos_jax import InputError
-from uvos_jax.media.footage import open_footage
+from uvos_jax.media.opening import open_footage
 from uvos_jax.media.pictures import natural_order
 from uvos_jax.media.video_writer import write_video
 

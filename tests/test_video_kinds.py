@@ -10,7 +10,7 @@ import pytest
 from tests import make_ordinary_inputs as scene
 from tests.recording import X265, distance, record, shown
 from uvos_jax import InputError
-from uvos_jax.media.footage import open_footage
+from uvos_jax.media.opening import open_footage
 from uvos_jax.media.video_writer import write_video
 
 CLIP = np.array([np.roll(scene.SMALL_FRAMES[0, :, :64], t, 1) for t in range(24)])

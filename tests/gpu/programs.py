@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import jax
 import numpy as np
 
-from uvos_jax.inference.segmenter import _jitted_logits
+from uvos_jax.inference.network_stage import jitted_logits
 from uvos_jax.models.mixed import SKIPS
 from uvos_jax.models.network import variable_shapes
 from uvos_jax.ops.mesh import along
@@ -49,7 +49,7 @@ def programs(config, mesh):
     static = network, preprocessing_of(config), step.dtype, False
     with jax.sharding.use_abstract_mesh(mesh.abstract_mesh):
         yield "train", step.jitted.trace(step.shapes, None, batch, *scalars)
-        yield "infer", _jitted_logits(network).trace(*static, variables, *cues)
+        yield "infer", jitted_logits(network).trace(*static, variables, *cues)
         if config.views:
             modalities = tuple(range(2 + network.uses_depth))
             samples = placed(sample, (count,), 0)

@@ -35,7 +35,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--overwrite", action="store_true", help="replace masks or maps saved earlier"
     )
-    options.add_segmenter(parser, flows=("dis", "raft", "files"))
+    options.add_segmenter(parser)
     cluster.add_arguments(parser)
 
 

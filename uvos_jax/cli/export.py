@@ -4,6 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from uvos_jax.cli import options
+from uvos_jax.settings import BACKBONE_HELP
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -14,7 +15,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         action="store_true",
         help="float16 kernels in files under 16 MiB; a frozen backbone is left to the hub",
     )
-    parser.add_argument("--backbone-weights", help=options.BACKBONE_HELP)
+    parser.add_argument("--backbone-weights", help=BACKBONE_HELP)
     options.add_config(parser, required=False)
 
 

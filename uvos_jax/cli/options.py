@@ -1,22 +1,16 @@
 """Options that several commands share."""
 
 from argparse import ArgumentParser, Namespace
+from dataclasses import fields
 from typing import TYPE_CHECKING, Any
+
+from uvos_jax.settings import Settings
 
 if TYPE_CHECKING:
     from uvos_jax.inference import Segmenter
 
-SEGMENTER_OPTIONS = (
-    "flow",
-    "raft_weights",
-    "depth_weights",
-    "backbone_weights",
-    "flip",
-    "per_frame",
-    "precision",
-)
+SEGMENTER_OPTIONS = tuple(option.name for option in fields(Settings))
 WEIGHTS_HELP = "a shipped name, a work directory, an exported folder or a Hugging Face repository"
-BACKBONE_HELP = "a local copy of the backbone that compact weights leave to the hub"
 
 
 def add_data(parser: ArgumentParser) -> None:
@@ -32,17 +26,10 @@ def add_config(parser: ArgumentParser, required: bool) -> None:
     parser.add_argument("--config", required=required, help=f"a config file; {purpose}")
 
 
-def add_segmenter(parser: ArgumentParser, flows: tuple[str, ...]) -> None:
+def add_segmenter(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("running the weights")
-    group.add_argument("--flow", choices=flows, help="default: what the weights were trained with")
-    group.add_argument("--raft-weights", help="a torchvision checkpoint of RAFT, small or large")
-    group.add_argument("--depth-weights", help="a local copy of Intel/dpt-large")
-    group.add_argument("--backbone-weights", help=BACKBONE_HELP)
-    group.add_argument("--flip", action="store_true", help="average with the mirrored frame")
-    group.add_argument("--per-frame", action="store_true", help="do not steady masks across frames")
-    group.add_argument(
-        "--precision", choices=("float32", "bfloat16"), help="default: bfloat16 where it is faster"
-    )
+    for option in fields(Settings):
+        group.add_argument(f"--{option.name.replace('_', '-')}", **option.metadata)
     add_config(parser, required=False)
 
 

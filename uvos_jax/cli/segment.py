@@ -36,7 +36,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--weights", default="motion", help=f"{options.WEIGHTS_HELP} (default: motion)"
     )
-    options.add_segmenter(parser, flows=("dis", "raft"))
+    options.add_segmenter(parser)
 
 
 def seconds(text: str) -> float:
@@ -53,7 +53,7 @@ def rate(text: str) -> Fraction:
 
 
 def run(args: Namespace) -> None:
-    from uvos_jax.media.footage import open_footage
+    from uvos_jax.media.opening import open_footage
     from uvos_jax.media.results import claim_outputs
 
     # Refuse what can be refused before the slow start.

@@ -3,67 +3,35 @@
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 
-from uvos_jax.cues.depth import Midas
-from uvos_jax.cues.flow import flow_estimator
 from uvos_jax.datasets import open_dataset
 from uvos_jax.datasets.cue_files import files_of
 from uvos_jax.errors import InputError
 from uvos_jax.inference.evaluation import score_segmenter
 from uvos_jax.inference.rendering import visible_mask, visible_soft_map
 from uvos_jax.inference.segmenter import Segmenter
-from uvos_jax.media.footage import frames_of_arrays, open_footage
+from uvos_jax.media.footage import frames_of_arrays
+from uvos_jax.media.opening import open_footage
 from uvos_jax.media.results import claim_outputs
-from uvos_jax.runtime.precision import Precision
 from uvos_jax.scoring import Protocol, Report
+from uvos_jax.settings import Settings
 from uvos_jax.weights import read_model
 
 
-def load(
-    weights: str | Path = "motion",
-    *,
-    config: Any = None,
-    flow: str | None = None,
-    raft_weights: str | Path | None = None,
-    depth_weights: str | Path | None = None,
-    backbone_weights: str | Path | None = None,
-    flip: bool = False,
-    per_frame: bool = False,
-    precision: str | None = None,
-) -> Segmenter:
+def load(weights: str | Path = "motion", *, config: Any = None, **options: Any) -> Segmenter:
     """Load a shipped name, a work directory, an exported folder or a Hugging Face repository.
 
     Args:
         config: the training config, needed only if it swapped in classes of your own.
-        flow: "dis", "raft" or "files". By default what the weights were trained with, or RAFT
-            when `raft_weights` is given.
-        raft_weights: a torchvision checkpoint of RAFT, small or large.
-        depth_weights: a local copy of `Intel/dpt-large`, for machines without a network.
-        backbone_weights: the same for a backbone that compact weights leave to the hub.
-        flip: average with the mirrored frame.
-        per_frame: judge each frame alone, instead of steadying masks along the flow.
-        precision: "float32" or "bfloat16". By default bfloat16 on accelerators, and for the
-            mixed transformer's products on CPUs that have it.
+        options: the fields of `uvos_jax.settings.Settings`, such as `fast=True`.
     """
-    model = read_model(weights, config, backbone_weights)
-    model = model._replace(network=model.network.for_precision(precision))
-    estimator = flow_estimator(
-        flow or ("raft" if raft_weights else model.preprocessing.flow), raft_weights, precision
-    )
-    return Segmenter(
-        model,
-        estimator,
-        Midas(depth_weights, precision),
-        flip,
-        Precision.choose(precision).dtype,
-        per_frame=per_frame,
-    )
+    settings = Settings(**options)
+    return Segmenter(read_model(weights, config, settings.backbone_weights), settings)
 
 
 def segment(
@@ -110,7 +78,7 @@ def evaluate(
     inputs = (file for clip in protocol.dataset.clips for file in files_of(clip))
     outputs = iter(claim_outputs([f for f in folders if f], inputs, overwrite, depth=2))
     segmenter = segmenter if isinstance(segmenter, Segmenter) else load(segmenter)
-    segmenter = replace(segmenter, devices=jax.local_devices())
+    segmenter = segmenter.on(jax.local_devices())
     with ExitStack() as stack:
         drafts = [folder and stack.enter_context(next(outputs).staged()) for folder in folders]
         return score_segmenter(segmenter, protocol, masks=drafts[0], soft_maps=drafts[1])

@@ -7,15 +7,15 @@ any other is paired with the nearest picture of its shot that differs enough.
 import math
 from collections import deque
 from collections.abc import Container, Iterable, Iterator
-from itertools import chain, islice, pairwise, takewhile, zip_longest
+from itertools import chain, count, islice, pairwise, takewhile, zip_longest
 from typing import NamedTuple
 
 import numpy as np
 
 from uvos_jax.cues.change import change, distance_moved, is_cut, is_unchanged
-from uvos_jax.inference.job import Job
 from uvos_jax.inference.look_ahead import LookAhead
-from uvos_jax.runtime.threads import map_ahead
+from uvos_jax.inference.record import Record
+from uvos_jax.runtime.threads import map_ahead, worker_count
 
 # Any one of the three is enough. docs/scoring.md says how they were chosen.
 ENOUGH_CHANGE = 1.0  # grey levels, over the whole picture
@@ -43,83 +43,93 @@ class _Choice(NamedTuple):
     best_in_reach: float  # the largest change on offer, or infinity if this one needed no rival
 
 
-def pair_up(jobs: Iterable[Job], threads: int) -> Iterator[Job]:
-    """Fill in each job's `after_cut`, `repeats`, `partner` and `following`."""
-    shots = map_ahead(_mark_cut, pairwise(chain([None], jobs)), threads)
+def pair_up(records: Iterable[Record], live: bool = False) -> Iterator[Record]:
+    """Fill in each record's `after_cut`, `repeats`, `number`, `partner` and `following`.
+
+    With `live`, none waits for more than the next frame.
+    """
+    threads, look_ahead = (0, 1) if live else (worker_count(4), LOOK_AHEAD)
+    shots = map_ahead(_mark_cut, pairwise(chain([None], records)), threads)
     stream = LookAhead(_mark_repeats(shots))
     earlier: deque[_View] = deque(maxlen=REACH)  # the nearest first
     best_seen = math.inf  # by the last judged frame, if a better partner may yet come into view
-    for job in stream:
-        if job.after_cut:
+    numbers = count()
+    for record in stream:
+        if record.after_cut:
             earlier.clear()
-        later = islice(_later(stream, LOOK_AHEAD), REACH)
-        if not job.repeats:
-            choice = _choose(job, later, earlier)
+            numbers = count()
+        later = islice(_later(stream, look_ahead), REACH)
+        if not record.repeats:
+            choice = _choose(record, later, earlier)
         elif best_seen < math.inf:
             # Late in a long freeze, motion comes into view that its first frame could not see.
-            choice = _choose(job, later, ())
-            job.repeats = ENOUGH_SHARE * choice.best_in_reach <= best_seen
-        if not job.repeats:
-            job.partner = choice.picture
-            job.following = next((view.picture for view in _later(stream, MAX_LINK)), None)
-            best_seen = choice.best_in_reach if job.following is None else math.inf
-            step = change(job.thumbnail, earlier[0].thumbnail) if earlier else math.inf
+            choice = _choose(record, later, ())
+            record.repeats = ENOUGH_SHARE * choice.best_in_reach <= best_seen
+        if not record.repeats:
+            record.number, record.partner = next(numbers), choice.picture
+            near = _later(stream, min(MAX_LINK, look_ahead))
+            record.following = next((view.picture for view in near), None)
+            best_seen = choice.best_in_reach if record.following is None else math.inf
+            step = change(record.thumbnail, earlier[0].thumbnail) if earlier else math.inf
             if step >= LEAST_STEP * choice.change:
-                earlier.appendleft(_View(job.picture, job.thumbnail))
-        yield job
+                earlier.appendleft(_View(record.picture, record.thumbnail))
+        yield record
 
 
-def needed_for(jobs: Iterable[Job], wanted: Container[str], reach: int) -> Iterator[Job]:
-    """The wanted jobs, and those that may bear on them through repeats, from any distance.
+def needed_for(records: Iterable[Record], wanted: Container[str], reach: int) -> Iterator[Record]:
+    """The wanted records, those in `reach`, and those that may bear on them through repeats.
 
     None is linked to a frame that is left out.
     """
 
-    def marked() -> Iterator[Job | None]:
-        stream = LookAhead(jobs)
+    def marked() -> Iterator[Record | None]:
+        stream = LookAhead(records)
         recent_repeats: deque[bool] = deque(maxlen=reach + 2)
-        for job in stream:
-            recent_repeats.append(job.repeats)
-            near_repeat = any(recent_repeats) or any(j.repeats for j in stream.peek(reach + 1))
-            yield job if near_repeat or job.frame.name in wanted else None
+        recent_names: deque[str] = deque(maxlen=reach + 1)
+        for record in stream:
+            recent_repeats.append(record.repeats)
+            recent_names.append(record.frame.name)
+            names = chain(recent_names, (r.frame.name for r in stream.peek(reach)))
+            near_repeat = any(recent_repeats) or any(r.repeats for r in stream.peek(reach + 1))
+            yield record if near_repeat or any(name in wanted for name in names) else None
 
-    for job, following in pairwise(chain(marked(), [None])):
-        if job:
-            job.following = job.following if following else None
-            yield job
-
-
-def _mark_cut(neighbours: tuple[Job | None, Job | None]) -> Job:
-    previous, job = neighbours
-    assert job
-    job.after_cut = previous is None or is_cut(previous.thumbnail, job.thumbnail)
-    return job
+    for record, following in pairwise(chain(marked(), [None])):
+        if record:
+            record.following = record.following if following else None
+            yield record
 
 
-def _mark_repeats(jobs: Iterable[Job]) -> Iterator[Job]:
+def _mark_cut(neighbours: tuple[Record | None, Record | None]) -> Record:
+    previous, record = neighbours
+    assert record
+    record.after_cut = previous is None or is_cut(previous.thumbnail, record.thumbnail)
+    return record
+
+
+def _mark_repeats(records: Iterable[Record]) -> Iterator[Record]:
     """Each is compared with the last new frame, so that slow drift adds up."""
     last_new = np.empty(0)
-    for job in jobs:
-        job.repeats = not job.after_cut and is_unchanged(last_new, job.thumbnail)
-        if not job.repeats:
-            last_new = job.thumbnail
-        yield job
+    for record in records:
+        record.repeats = not record.after_cut and is_unchanged(last_new, record.thumbnail)
+        if not record.repeats:
+            last_new = record.thumbnail
+        yield record
 
 
-def _later(stream: LookAhead[Job], frames: int) -> Iterator[_View]:
+def _later(stream: LookAhead[Record], frames: int) -> Iterator[_View]:
     """The new pictures among the shot's next `frames`."""
-    shot = takewhile(lambda job: not job.after_cut, stream.peek(frames))
-    return (_View(job.picture, job.thumbnail) for job in shot if not job.repeats)
+    shot = takewhile(lambda record: not record.after_cut, stream.peek(frames))
+    return (_View(record.picture, record.thumbnail) for record in shot if not record.repeats)
 
 
-def _choose(job: Job, later: Iterable[_View], earlier: Iterable[_View]) -> _Choice:
+def _choose(record: Record, later: Iterable[_View], earlier: Iterable[_View]) -> _Choice:
     """The nearest that differs enough. Of two as near, it is the later."""
     tried = []
     for view in filter(None, chain.from_iterable(zip_longest(later, earlier))):
-        amount = change(job.thumbnail, view.thumbnail)
+        amount = change(record.thumbnail, view.thumbnail)
         if (
             amount >= ENOUGH_CHANGE
-            or distance_moved(job.thumbnail, view.thumbnail) >= ENOUGH_DISTANCE
+            or distance_moved(record.thumbnail, view.thumbnail) >= ENOUGH_DISTANCE
         ):
             return _Choice(view.picture, amount, math.inf)
         tried.append((view.picture, amount))

@@ -6,7 +6,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from uvos_jax.inference.segmenter import Result, Segmenter
+from uvos_jax.inference.result import Result
+from uvos_jax.inference.segmenter import Segmenter
 from uvos_jax.media.footage import Footage, Frame
 from uvos_jax.media.pictures import write_png
 from uvos_jax.media.results import Output, claim_outputs, is_video_path

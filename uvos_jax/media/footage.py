@@ -1,6 +1,5 @@
 """Sources of frames: what they have in common, and folders of pictures."""
 
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
 from pathlib import Path
@@ -10,17 +9,12 @@ import numpy as np
 
 from uvos_jax.errors import InputError
 from uvos_jax.media.pictures import (
-    SUFFIXES,
     check_size,
-    list_pictures,
-    open_picture,
-    pages,
     read_frame_and_alpha,
 )
 from uvos_jax.runtime.threads import map_ahead
 
 DEFAULT_RATE = Fraction(25)  # frames a second, for frames that carry no times
-_LATEST_START = 10**9  # seconds; later ones overflow a file's clock
 
 
 class Frame(NamedTuple):
@@ -39,41 +33,6 @@ class Footage(Protocol):
     length: int | None  # an estimate, for progress bars
 
     def __iter__(self) -> Iterator[Frame]: ...
-
-
-def open_footage(
-    path: Path, start: float = 0, end: float | None = None, rate: Fraction = DEFAULT_RATE
-) -> Footage:
-    """A video, an animation, a folder or one picture, from `start` up to `end`, in seconds."""
-    if not 0 <= start < (math.inf if end is None else end):
-        raise InputError(f"the start ({start}) must be at least 0, and before the end ({end})")
-    if start > _LATEST_START:
-        raise InputError(f"{path}: no frame lies between the start and the end")
-    if not path.exists():
-        raise InputError(f"{path}: no such file or folder")
-    # Through text, so that 0.12 is exactly the time of a frame at 25 a second.
-    first, last = Fraction(str(start)), None if end in (None, math.inf) else Fraction(str(end))
-    if path.is_file() and path.suffix.lower() not in SUFFIXES:
-        from uvos_jax.media.video import Video  # folders need not wait for PyAV
-
-        return Video(path, first, last)
-    if path.is_file() and _is_animated(path):
-        from uvos_jax.media.animation import Animation
-
-        return Animation(path, first, last, rate)
-
-    files = list(list_pictures(path).values()) if path.is_dir() else [path]
-    if not files:
-        raise InputError(f"{path}: the folder holds no pictures ({' '.join(SUFFIXES)})")
-    chosen = [f for i, f in enumerate(files) if first <= i / rate and (not last or i / rate < last)]
-    if not chosen:
-        raise InputError(f"{path}: no frame lies between the start and the end")
-    return Pictures(path, chosen, rate)
-
-
-def _is_animated(path: Path) -> bool:
-    with open_picture(path) as image:
-        return len(pages(image)) > 1
 
 
 class Pictures:

@@ -24,7 +24,13 @@ def worker_count(most: int = 16) -> int:
 def map_ahead(
     function: Callable[[Item], Result], items: Iterable[Item], threads: int | None = None
 ) -> Iterator[Result]:
-    """A lazy, ordered `map` in threads, which holds one item for each of them and one more."""
+    """A lazy, ordered `map` in threads, which holds one item for each of them and one more.
+
+    With 0 threads it reads nothing ahead.
+    """
+    if threads == 0:
+        yield from map(function, items)
+        return
     threads = threads or worker_count()
     pending: deque[Future[Result]] = deque()
     with ThreadPoolExecutor(threads) as pool:

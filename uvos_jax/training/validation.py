@@ -8,7 +8,6 @@ import jax
 import numpy as np
 from ml_collections import ConfigDict
 
-from uvos_jax.cues.depth import Midas
 from uvos_jax.cues.resample import resize_picture
 from uvos_jax.datasets import Clip, open_dataset
 from uvos_jax.datasets.cue_files import depth_files, flow_files
@@ -16,10 +15,10 @@ from uvos_jax.errors import Stopped
 from uvos_jax.inference import Segmenter
 from uvos_jax.inference.evaluation import score_segmenter
 from uvos_jax.inference.rendering import MODES
-from uvos_jax.inference.segmenter import Result
+from uvos_jax.inference.result import Result
 from uvos_jax.models.network import Variables
-from uvos_jax.runtime.precision import Precision
 from uvos_jax.scoring import Protocol, Report
+from uvos_jax.settings import Settings
 from uvos_jax.training.config import network_of, preprocessing_of
 from uvos_jax.training.input.loader import Loader
 from uvos_jax.training.previews import SHOWN
@@ -32,7 +31,12 @@ class Validation:
     def __init__(self, config: ConfigDict, data: str | Path | None, loader: Loader) -> None:
         self.config, self.network = config, network_of(config)
         self.flow = None if config.flow == "files" else loader.flows[0]
-        self.depth = loader.depth or Midas()
+        self.depth = loader.depth
+        self.settings = Settings(
+            flip=config.validation_flip,
+            per_frame=config.validation_per_frame,
+            precision=config.precision,
+        )
         self.protocols = [Protocol(open_dataset(name, data)) for name in config.validation or ()]
         for protocol in self.protocols:
             protocol.check()
@@ -47,15 +51,8 @@ class Validation:
     ) -> Iterator[tuple[Report, list[np.ndarray]]]:
         """Each data set's report, and overlays from its first clips. Raises `Stopped` on `stop`."""
         model = Model(self.network, variables, preprocessing_of(self.config))
-        flip, dtype = self.config.validation_flip, Precision.choose(self.config.precision).dtype
         segmenter = Segmenter(
-            model,
-            self.flow,
-            self.depth,
-            flip,
-            dtype,
-            devices=jax.local_devices(),
-            per_frame=self.config.validation_per_frame,
+            model, self.settings, flow=self.flow, depth=self.depth, devices=jax.local_devices()
         )
         overlays: dict[str, np.ndarray] = {}
 

@@ -11,12 +11,12 @@ import numpy as np
 from uvos_jax.cues import stills
 from uvos_jax.cues.cache import CueCache, digest
 from uvos_jax.cues.depth import Midas
+from uvos_jax.cues.files import depth_from_file, flow_from_file
 from uvos_jax.cues.flow import FlowEstimator, Pair
 from uvos_jax.cues.resample import Size, resize_depth, resize_flow, resize_picture
 from uvos_jax.errors import InputError
-from uvos_jax.media.flow_files import read_flow
 from uvos_jax.media.footage import same_size
-from uvos_jax.media.pictures import File, MemoryFile, read_depth, read_frame
+from uvos_jax.media.pictures import File, MemoryFile, read_frame
 from uvos_jax.training.input.augmentation import Sample
 from uvos_jax.training.input.composing import Layers, compose
 from uvos_jax.training.input.examples import Example
@@ -99,12 +99,11 @@ class Loader:
             cache = self._cached_flows[estimator]
             (flow,) = (cache if self.keeps_flow else cache.compute)([example])
             return flow.astype(np.float16, copy=False)
-        file, sign = example.flow
-        return (sign * resize_flow(read_flow(file), self.half_size)).astype(np.float16)
+        return flow_from_file(*example.flow, self.half_size).astype(np.float16)
 
     def _depth(self, example: Example) -> np.ndarray:
         if example.depth:
-            return resize_depth(read_depth(example.depth), self.size)
+            return depth_from_file(example.depth, self.size)
         if example.partner and self.depth:
             return resize_depth(self.depth.cached([example.frame])[0], self.size)
         return np.zeros(self.size, np.uint8)
