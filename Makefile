@@ -24,11 +24,12 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# The wheel's own files segment a picture, away from the checkout.
+# The wheel's own files segment a picture and find a config, away from the checkout.
 test-wheel: $(VENV)/.installed
 	rm -rf build/wheel
 	$(BIN)/pip install --quiet --no-deps --target build/wheel .
 	cd build/wheel && $(abspath $(BIN))/python -m uvos_jax segment ../../docs/example.jpg -o masks
+	cd build/wheel && $(abspath $(BIN))/python -m uvos_jax prepare --config demo --config.steps=1
 
 # Every config's default GPU programs, at full size, as far as JAX takes them.
 test-gpu-lowering: $(VENV)/.dev

@@ -1,4 +1,9 @@
-"""A small motion-guided network on generated clips, which needs no downloads: `make demo`."""
+"""A small motion-guided network on generated clips. It needs no downloads.
+
+    uvos train --config demo
+
+`make demo` runs it, scores it and draws an overlay.
+"""
 
 from ml_collections import ConfigDict
 

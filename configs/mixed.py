@@ -1,8 +1,11 @@
 """The mixed transformer on a frozen DINOv2-S: the recipe of the included `mixed`.
 
-python train.py --config configs/mixed.py
-python train.py --config configs/mixed.py:whole      # fine-tunes all of DINOv2, on an accelerator
-python train.py --config configs/mixed.py:light      # the same in low rank, and without depth
+    uvos train --config mixed          # or: python train.py --config configs/mixed.py
+    uvos train --config mixed:whole    # fine-tunes all of DINOv2, on an accelerator
+    uvos train --config mixed:light    # the same in low rank, and without depth
+
+The first takes 84 minutes on two CPU cores and scores 87.5 J&F on DAVIS 2016 val; the weights'
+model card has the method. The other two have not been run at full length.
 """
 
 from ml_collections import ConfigDict

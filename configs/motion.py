@@ -1,6 +1,8 @@
 """The motion-guided network: mostly DUTS stills at first, then mostly DAVIS 2016 frames.
 
-python train.py --config configs/motion.py
+    uvos train --config motion    # or: python train.py --config configs/motion.py
+
+It is sized for an accelerator, and has not been run at full length.
 """
 
 from ml_collections import ConfigDict

@@ -9,6 +9,7 @@ import numpy as np
 import optax
 import pytest
 from etils import epath
+from flax.traverse_util import flatten_dict
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -25,7 +26,9 @@ from tests.helpers import (
     tiny_config,
 )
 from uvos_jax import InputError
+from uvos_jax.cli import main
 from uvos_jax.models import MixedTransformer
+from uvos_jax.scoring import Report
 from uvos_jax.scoring.published import PUBLISHED
 from uvos_jax.training import Stage, load_config
 from uvos_jax.training.config import check_config, network_of
@@ -68,19 +71,18 @@ def test_every_config_builds_and_names_its_published_row(name):
     ],
     ids=" ".join,
 )
-def test_every_switch_takes_a_step(data, recipe):
-    config = tiny_config(*recipe, "flow=dis")
-    config.stages = (Stage(steps=1, datasets=("davis16",)),)
+def test_every_switch_gives_every_kernel_a_gradient(data, recipe):
+    config = tiny_config(*recipe, "flow=dis", "datasets=davis16", "optimizer.weight_decay=0.0")
     step = TrainStep(config, data_mesh(4, devices=jax.devices()[:1]))
     before = step.initial_state(random_variables(step.network))
     after, measures = step(
         distribute(before, step.shardings), next(Pipeline(config, data).batches()), 0, 1.0
     )
     assert np.isfinite(measures["loss"])
-    for name, part in before.variables["params"].items():
-        assert not jax.tree.all(
-            jax.tree.map(np.array_equal, part, after.variables["params"][name])
-        ), name
+    # After one step without decay, the first moment is a multiple of the gradient.
+    gradients = flatten_dict(after.moments["first"], sep="/")
+    kernels = [p for p in flatten_dict(before.variables["params"], sep="/") if "kernel" in p]
+    assert kernels and [path for path in kernels if not gradients[path].any()] == []
 
 
 @pytest.fixture(scope="module")
@@ -127,6 +129,14 @@ def test_the_table_puts_a_run_beside_its_paper(uvos, run):
     _, ours, published = uvos("table", run).splitlines()
     assert ours.split()[1:3] == ["davis16:val", f"{100 * logged(run, 'validation')[80]['jf']:.1f}"]
     assert published.split()[:5] == ["published:", "mixed", "86.4", "86.1", "86.7"]
+    assert ours.endswith("only 1 of 20 sequences")
+
+
+@pytest.mark.parametrize(("length", "note"), [(8, "only 160 of 1,336 frames"), (67, "50.0")])
+def test_the_table_notes_missing_frames(uvos, tmp_path, length, note):
+    frames = {f"clip{n}": {"names": [*range(length)]} for n in range(20)}
+    Report("davis16:val", {"mae": 0.5}, frames, frames).write_json(tmp_path / "a.json")
+    assert uvos("table", tmp_path / "a.json").rstrip().endswith(note)
 
 
 def test_another_recipe_or_other_data_is_refused_with_the_difference(uvos, run, data, tmp_path):
@@ -212,7 +222,7 @@ def test_the_average_is_what_is_loaded(data, tmp_path):
 def test_without_data_the_message_says_what_to_get_and_where_to_put_it(uvos, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("UVOS_DATA", raising=False)
-    message = uvos("train", "--config", ROOT / "configs/mixed.py", fails=True)
+    message = uvos("train", "--config", "mixed", fails=True)
     for words in "davischallenge.org", "data/DAVIS2016/ImageSets", "DUTS-TR.zip", "data/DUTS-TR/":
         assert words in message
     assert not list(tmp_path.iterdir())
@@ -241,6 +251,40 @@ def test_wrong_settings_are_explained(uvos, data, tmp_path, override, cause):
         tmp_path,
         fails=True,
     )
+
+
+@pytest.mark.parametrize("name", ["mixed", "mixed:light", "paper/motion:k5x1"])
+def test_an_included_name_is_its_file_and_shares_its_work_directory(
+    uvos, name, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    runs = []
+    monkeypatch.setattr("uvos_jax.training.train", lambda *given: runs.append(given))
+    stem, colon, variant = name.partition(":")
+    for source in name, f"{ROOT}/configs/{stem}.py{colon}{variant}":
+        uvos("train", "--config", source)
+    assert runs[0][0].to_dict() == runs[1][0].to_dict()
+    assert runs[0][1].name == runs[1][1].name == name.rpartition("/")[2].replace(":", "-")
+    assert "motion, paper/mixed" in uvos("train", "--config", "mixd", fails=True)
+
+
+@pytest.mark.parametrize("name", ["paper/mixed.py", "paper/motion.py"])
+def test_the_advice_about_missing_data_serves_a_paper_config(uvos, data, tmp_path, name):
+    def message(*overrides):
+        arguments = tiny_arguments(name, "flow=dis", *overrides)
+        return uvos("train", *arguments, "--data", data, "--workdir", tmp_path, fails=True)
+
+    assert "youtubevos is not in" in message() and "--config.datasets" in message()
+    assert "--config.validation" in message("datasets=davis16")
+    assert [*Pipeline(tiny_config(name, "flow=dis", "datasets=davis16"), data).sources] == [
+        "davis16"
+    ]
+
+
+def test_the_version(capsys):
+    with pytest.raises(SystemExit):
+        main(["--version"])
+    assert capsys.readouterr().out == f"uvos {uvos_jax.__version__}\n"
 
 
 def test_overrides_take_the_type_of_their_setting():

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from uvos_jax.inference import evaluate, load, segment
     from uvos_jax.training import train
 
+__version__ = "0.5.0"
 __all__ = ["InputError", "Stopped", "evaluate", "load", "segment", "train"]
 
 _HOMES = {"evaluate": "inference", "load": "inference", "segment": "inference", "train": "training"}

@@ -1,9 +1,11 @@
 """The transformer paper's recipe (section 4.1), and the rows of its Table 3.
 
-    python train.py --config configs/paper/mixed.py --config.raft_weights=raft_large.pth
-    python train.py --config configs/paper/mixed.py:DM --config.raft_weights=raft_large.pth
+    uvos train --config paper/mixed --config.raft_weights=raft_large.pth
+    uvos train --config paper/mixed:DM --config.raft_weights=raft_large.pth
 
 A row's letters switch on depth (D), mixed attention (M) and the local/non-local block (L).
+Without YouTube-VOS and the other sets, add `--config.datasets=davis16 --config.validation=davis16`.
+It is sized for an accelerator, and has not been run at full length.
 """
 
 from ml_collections import ConfigDict

@@ -1,9 +1,11 @@
 """The motion paper's recipe (section 3.1), and the rows of its Tables 6 and 7.
 
-    python train.py --config configs/paper/motion.py
-    python train.py --config configs/paper/motion.py:k5x1 --config.flow=dis
+    uvos train --config paper/motion
+    uvos train --config paper/motion:k5x1 --config.flow=dis
 
 The paper's flow is PWC-Net's, which enters as files. `--config.flow=dis` does without them.
+Without YouTube-VOS and the other sets, add `--config.datasets=davis16 --config.validation=davis16`.
+It is sized for an accelerator, and has not been run at full length.
 """
 
 from typing import Any

@@ -5,6 +5,7 @@ import signal
 import sys
 from collections.abc import Sequence
 
+from uvos_jax import __version__
 from uvos_jax.cli import evaluate, export, prepare, segment, table, train
 from uvos_jax.errors import InputError, Stopped
 
@@ -22,6 +23,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(
         "uvos", description="Segment the main moving object of a video."
     )
+    parser.add_argument("--version", action="version", version=f"uvos {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, module in COMMANDS.items():
         summary = (module.__doc__ or "").partition(": ")[2]

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
 SEGMENTER_OPTIONS = tuple(option.name for option in fields(Settings))
 WEIGHTS_HELP = "a shipped name, a work directory, an exported folder or a Hugging Face repository"
+CONFIG_HELP = "a config file, or the name of an included one such as mixed"
 
 
 def add_data(parser: ArgumentParser) -> None:
@@ -23,7 +24,7 @@ def add_config(parser: ArgumentParser, required: bool) -> None:
     purpose = (
         "--config.key=value overrides a setting" if required else "only for blocks of your own"
     )
-    parser.add_argument("--config", required=required, help=f"a config file; {purpose}")
+    parser.add_argument("--config", required=required, help=f"{CONFIG_HELP}; {purpose}")
 
 
 def add_segmenter(parser: ArgumentParser) -> None:

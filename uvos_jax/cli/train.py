@@ -21,8 +21,10 @@ def run(args: Namespace) -> None:
     tune_process(training=True)
     cluster.join(args)
     from uvos_jax.training import train
+    from uvos_jax.training.config_files import find_config
 
     # Each of Orbax's threads logs a failed save with its traceback, and then it is raised to us.
     logging.getLogger("absl").addFilter(lambda record: record.levelno != logging.ERROR)
-    name = Path(args.config).name.replace(".py:", "-").removesuffix(".py")
+    file, variant = find_config(args.config)
+    name = file.name.removesuffix(".py") + (variant and f"-{variant}")
     train(options.config_of(args), args.workdir or Path("runs", name), args.data)

@@ -1,6 +1,22 @@
-"""The papers' figures in percent: row -> data set -> measure. A config names its row."""
+"""The papers' figures in percent (row -> data set -> measure), and the data sets' full sizes."""
 
 Figures = dict[str, dict[str, float]]
+
+SEQUENCES = {
+    "davis16:train": 30,
+    "davis16:val": 20,
+    "davis17:train": 60,
+    "davis17:val": 30,
+    "davsod:Easy-35": 35,
+    "duts:TE": 5019,
+    "duts:TR": 10553,
+    "fbms:Testset": 30,
+    "fbms:Trainingset": 29,
+    "segtrack:all": 14,
+    "visal": 17,
+}
+# Without each sequence's first and last, which may go unscored.
+INNER_FRAMES = {"davis16:train": 2079 - 2 * 30, "davis16:val": 1376 - 2 * 20}
 
 
 def _row(j: float, f: float, fbms_j: float | None = None) -> Figures:

@@ -18,6 +18,7 @@ from uvos_jax.models import MixedTransformer, Network
 from uvos_jax.models.mixed import MAP_STRIDE
 from uvos_jax.models.network import STRIDE
 from uvos_jax.nn import attention
+from uvos_jax.training.config_files import find_config
 from uvos_jax.training.input.augmentation import Augmentation
 from uvos_jax.training.stages import Stage
 from uvos_jax.weights import Preprocessing
@@ -85,16 +86,14 @@ def default_config(network: type[Network]) -> ConfigDict:
 
 
 def load_config(path: str | Path, overrides: Iterable[str] = ()) -> ConfigDict:
-    """Run a file's `get_config()`, then apply overrides such as `optimizer.clip=0.5`.
+    """Run a config's `get_config()`, then apply overrides such as `optimizer.clip=0.5`.
 
-    `configs/paper/x.py:name` calls `get_config("name")`.
+    `path` is a file, or an included name such as "paper/motion". With ":x" after either, it
+    calls `get_config("x")`.
     """
-    stem, has_variant, variant = str(path).partition(".py:")
-    file = f"{stem}.py" if has_variant else stem
-    if not Path(file).is_file():
-        raise InputError(f"{file}: no such config file")
+    file, variant = find_config(path)
     try:
-        namespace = runpy.run_path(file)
+        namespace = runpy.run_path(str(file))
         if "get_config" not in namespace:
             raise InputError(f"{file}: a config file defines get_config()")
         config = namespace["get_config"](*[variant] if variant else [])
@@ -111,6 +110,11 @@ def load_config(path: str | Path, overrides: Iterable[str] = ()) -> ConfigDict:
             group[name] = text if is_text and text != "None" else _parse(text, current)
         except (AttributeError, KeyError, TypeError) as error:
             raise InputError(f"--config.{override}: {error.args[0]}") from None
+        if key == "datasets":  # also for the stages that name their own
+            config.stages = tuple(
+                dataclasses.replace(stage, datasets=None) if isinstance(stage, Stage) else stage
+                for stage in config.stages
+            )
     return config
 
 

@@ -11,7 +11,7 @@ from ml_collections import ConfigDict
 from uvos_jax.cues.resample import resize_picture
 from uvos_jax.datasets import Clip, open_dataset
 from uvos_jax.datasets.cue_files import depth_files, flow_files
-from uvos_jax.errors import Stopped
+from uvos_jax.errors import InputError, Stopped
 from uvos_jax.inference import Segmenter
 from uvos_jax.inference.evaluation import score_segmenter
 from uvos_jax.inference.rendering import MODES
@@ -37,7 +37,10 @@ class Validation:
             per_frame=config.validation_per_frame,
             precision=config.precision,
         )
-        self.protocols = [Protocol(open_dataset(name, data)) for name in config.validation or ()]
+        try:
+            self.protocols = [Protocol(open_dataset(n, data)) for n in config.validation or ()]
+        except InputError as error:
+            raise InputError(f"{error}\n--config.validation names the data to score on.") from None
         for protocol in self.protocols:
             protocol.check()
             for clip in protocol.dataset.clips:

@@ -59,7 +59,9 @@ class Pipeline:
             except InputError as error:
                 problems.append(str(error))
         if problems or not self.sources:
-            raise InputError("\n".join([*problems, "config.datasets names the data to train on."]))
+            raise InputError(
+                "\n".join([*problems, "--config.datasets names the data to train on."])
+            )
         depth = Midas(config.depth_weights, config.precision) if self.uses_depth else None
         self.loader = Loader(config.size, _flow_estimators(config), depth)
         self.all_keys = [
