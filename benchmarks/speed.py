@@ -19,7 +19,10 @@ from uvos_jax.cli.process import tune_process
 
 GROUPS = {
     "start": "speed_commands",
-    "segment": "speed_commands",
+    "segment": "speed_engines",
+    "segment_mixed": "speed_engines",
+    "engines": "speed_engines",
+    "video": "speed_commands",
     "host": "speed_host",
     "first_step": "speed_commands",
     "scores": "speed_scores",

@@ -1,6 +1,5 @@
 """Whole processes, as users start them."""
 
-import functools
 import os
 import shutil
 import subprocess
@@ -10,21 +9,15 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-import cv2
-from safetensors.numpy import save_file
-
-from benchmarks.baselines.names import MOTION, export_tensors
-from benchmarks.timing import Row, race, require_agreement
+from benchmarks.timing import Row, race
 from benchmarks.workloads import (
     ON_GENERATED_CLIPS,
     RECIPES,
     ROOT,
-    generated_frames,
     generated_video,
 )
 from uvos_jax.datasets.generated import ensure_generated
 from uvos_jax.runtime.devices import on_accelerator
-from uvos_jax.weights import read_model
 
 UVOS = (sys.executable, "-m", "uvos_jax")
 
@@ -33,36 +26,8 @@ def run(*words: object) -> None:
     subprocess.run([*map(str, words)], cwd=ROOT, check=True, capture_output=True)
 
 
-def _segment_folder(scratch: Path, count: int, height: int, width: int, repeats: int) -> Row:
-    frames, ours, theirs = (Path(tempfile.mkdtemp(dir=scratch)) for _ in range(3))
-    for frame in generated_frames(count, height, width):
-        cv2.imwrite(str(frames / f"{frame.name}.jpg"), frame.pixels[..., ::-1])
-    baseline = (
-        sys.executable,
-        "-m",
-        "benchmarks.baselines.motion_torch",
-        scratch / "motion.safetensors",
-    )
-    seconds = race(
-        functools.partial(run, *UVOS, "segment", frames, "-o", ours, "--overwrite"),
-        functools.partial(run, *baseline, frames, theirs),
-        repeats=repeats,
-        warm_ups=0,
-    )
-    masks = [[cv2.imread(str(path), 0) for path in sorted(f.iterdir())] for f in (ours, theirs)]
-    note = require_agreement("segment", masks[0], masks[1], 0.01)
-    return Row(f"uvos segment, {count} frames at {height}p", seconds[0], seconds[1], note)
-
-
-def segment(scratch: Path) -> Iterator[Row]:
-    """Against motion_torch.py, which runs on the CPU. Compiled programs are cached."""
-    save_file(
-        export_tensors(read_model("motion").variables, MOTION), scratch / "motion.safetensors"
-    )
-    _segment_folder(scratch, 2, 480, 854, repeats=1)  # fills the caches of both
-    yield _segment_folder(scratch, 100, 480, 854, repeats=3)
-    yield _segment_folder(scratch, 10, 1080, 1920, repeats=3)
-
+def video(scratch: Path) -> Iterator[Row]:
+    """No baseline reads video."""
     count = 3000 if on_accelerator() else 100
     command = *UVOS, "segment", generated_video(scratch / "clip.mp4", count, 480, 854)
     (seconds,) = race(
