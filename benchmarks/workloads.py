@@ -14,7 +14,7 @@ from uvos_jax.media.footage import Frame, Pictures
 from uvos_jax.media.video_writer import write_video
 from uvos_jax.models.network import Variables
 from uvos_jax.training import load_config
-from uvos_jax.training.input.view_pipeline import open_pipeline
+from uvos_jax.training.input.opening import open_pipeline
 from uvos_jax.training.meter import Meter
 from uvos_jax.training.sharding import data_mesh, distribute
 from uvos_jax.training.step import Measures, TrainStep

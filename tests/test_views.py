@@ -192,7 +192,7 @@ def test_a_run_learns_resumes_to_the_same_bits_and_exports_without_its_encoder(
         ("model.frozen_layers=0", "all its layers frozen"),
         ("model.frozen_layers=2", "from 0 to layers"),
         ("model.low_rank=2", "layers that are not frozen"),
-        ("teacher=motion", "no teacher"),
+        ("sizes=((32,32),)", "needs config.views and config.teacher"),
         ("views=5,5", "frames, stills and composed"),
         ("crop=20,20", "multiples of 8"),
     ],

@@ -53,7 +53,7 @@ def programs(config, mesh):
         if config.views:
             modalities = tuple(range(2 + network.uses_depth))
             samples = placed(sample, (count,), 0)
-            yield "views", jitted_encoding(config).trace(modalities, variables, samples)
+            yield "views", jitted_encoding(config, network).trace(modalities, variables, samples)
 
 
 def _view(config, network):

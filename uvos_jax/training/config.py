@@ -48,6 +48,7 @@ def default_config(network: type[Network]) -> ConfigDict:
     config.depth_weights = FieldReference(None, str)
     config.augmentation = dataclasses.asdict(Augmentation())
     config.views = FieldReference(None, tuple)
+    config.sizes = FieldReference(None, tuple)
     config.crop = (192, 224)
     config.feature_dropout = 0.15
 
@@ -153,6 +154,13 @@ def check_config(config: ConfigDict) -> None:
         "config.optimizer.betas are two memories below 1": (
             len(config.optimizer.betas) == 2 and all(0 <= b < 1 for b in config.optimizer.betas)
         ),
+        f"config.sizes lists (height, width) in multiples of {STRIDE}": all(
+            isinstance(size, tuple) and _are_multiples(size, 2, STRIDE)
+            for size in config.sizes or ()
+        ),
+        "config.sizes needs config.views and config.teacher": (
+            not config.sizes or (config.views and config.teacher)
+        ),
         "config.keep_best needs config.validation": config.validation or not config.keep_best,
         f"config.model.implementation must be None or one of {implementations}": (
             implementation in (None, *implementations)
@@ -172,19 +180,23 @@ def _are_multiples(numbers: Sequence[int], count: int, unit: int) -> bool:
     )
 
 
+def has_views(network: Network) -> bool:
+    return (
+        isinstance(network, MixedTransformer) and network.has_frozen_encoder and network.coarse_head
+    )
+
+
 def _view_rules(config: ConfigDict, network: Network) -> dict[str, object]:
     without = "; set config.views=None to train without them"
     return {
         "config.views counts those of frames, stills and composed clips, each 1 to 10,000,000": (
             _are_multiples(config.views, 3, 1) and max(config.views) <= 10**7
         ),
-        "config.views needs a mixed transformer with coarse_head, and all its layers frozen"
-        + without: (
-            isinstance(network, MixedTransformer)
-            and network.has_frozen_encoder
-            and network.coarse_head
+        "config.views needs a mixed transformer with coarse_head and all its layers frozen, as the "
+        "network or as its teacher" + without: config.teacher or has_views(network),
+        "a teacher's views hold no depth for its student" + without: (
+            not (config.teacher and network.uses_depth)
         ),
-        "cached views have no teacher" + without: not config.teacher,
         f"config.crop is (height, width) in multiples of {MAP_STRIDE}": (
             _are_multiples(config.crop, 2, MAP_STRIDE)
         ),

@@ -14,8 +14,8 @@ from uvos_jax.errors import Stopped
 from uvos_jax.inference.processes import first_process_first, on_first_process
 from uvos_jax.scoring import Report
 from uvos_jax.training.config import check_config
+from uvos_jax.training.input.opening import open_pipeline
 from uvos_jax.training.input.pipeline import Pipeline
-from uvos_jax.training.input.view_pipeline import open_pipeline
 from uvos_jax.training.interruptions import Feed, deferred_signals
 from uvos_jax.training.lock import hold
 from uvos_jax.training.logbook import Logbook, refuse_others_files

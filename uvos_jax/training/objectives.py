@@ -15,6 +15,7 @@ from uvos_jax.models.network import Variables
 from uvos_jax.training.config import preprocessing_of
 from uvos_jax.training.input.augmentation import Augmentation, Sample, augment
 from uvos_jax.training.input.encoded import COARSE_STRIDE, Encoded
+from uvos_jax.training.input.taught import Taught
 from uvos_jax.training.losses import Maps, cross_entropy, edge_weights, iou_loss
 from uvos_jax.training.teacher import soft_targets
 from uvos_jax.weights import Model
@@ -63,6 +64,15 @@ def loss_of_views(
     coarse = apply(maps, views.coarse_truth.shape[1:], method="coarse_logits")
     loss = _mask_loss(config, coarse, views.coarse_truth / 255, COARSE_STRIDE)
     return loss + _mask_loss(config, logits, views.truth / 255), updated
+
+
+def loss_of_taught(
+    config: ConfigDict, network: Network, dtype: np.dtype, variables: Variables, taught: Taught
+) -> tuple[jax.Array, Any]:
+    inputs = normalised(preprocessing_of(config), [taught.frame / 255, taught.flow / 255], dtype)
+    logits, updated = network.apply(variables, *inputs, train=True, mutable="batch_stats")
+    lesson = cross_entropy(logits, jax.nn.sigmoid(taught.teacher_logits))
+    return _mask_loss(config, logits, taught.truth / 255) + config.teacher_weight * lesson, updated
 
 
 def _mask_loss(config: ConfigDict, logits: Maps, truth: Maps, stride: int = 1) -> jax.Array:

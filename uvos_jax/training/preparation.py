@@ -11,8 +11,8 @@ from uvos_jax.datasets.checking import find_problems
 from uvos_jax.datasets.cue_files import depth_files
 from uvos_jax.errors import InputError, refuse_all
 from uvos_jax.training.config import check_config, network_of
+from uvos_jax.training.input.opening import open_pipeline
 from uvos_jax.training.input.pipeline import dataset_names, trains_on_depth
-from uvos_jax.training.input.view_pipeline import open_pipeline
 from uvos_jax.training.starting import first_variables
 from uvos_jax.training.teacher import read_teacher
 from uvos_jax.weights.backbones import backbone_file

@@ -10,11 +10,12 @@ from ml_collections import ConfigDict
 from uvos_jax.cues.flow_picture import flow_picture
 from uvos_jax.training.input.augmentation import Augmentation, Sample, augment
 from uvos_jax.training.input.encoded import Encoded
+from uvos_jax.training.input.taught import Taught
 
 SHOWN = 4
 
 
-def preview(config: ConfigDict, batch: Sample | Encoded) -> jax.Array | np.ndarray:
+def preview(config: ConfigDict, batch: Sample | Encoded | Taught) -> jax.Array | np.ndarray:
     """Of cached views, it shows the crops."""
     if isinstance(batch, Sample):
         return _augmented(Augmentation(**config.augmentation), batch)

@@ -16,12 +16,13 @@ from uvos_jax.runtime.precision import Precision
 from uvos_jax.training.config import network_of
 from uvos_jax.training.input.augmentation import Sample
 from uvos_jax.training.input.encoded import Encoded
-from uvos_jax.training.objectives import loss_of_samples, loss_of_views
+from uvos_jax.training.input.taught import Taught
+from uvos_jax.training.objectives import loss_of_samples, loss_of_taught, loss_of_views
 from uvos_jax.training.optimizer import Optimizer, Tree, overlaid
 from uvos_jax.training.sharding import distribute, state_shardings
 from uvos_jax.weights import Model
 
-Batch = Sample | Encoded
+Batch = Sample | Encoded | Taught
 Measures = dict[str, jax.Array]
 
 
@@ -40,6 +41,7 @@ class TrainStep:
     """Batches have the axes [accumulation, sample, ...], and are cut along the second."""
 
     def __init__(self, config: ConfigDict, mesh: Mesh, teacher: Model | None = None) -> None:
+        teacher = None if config.views else teacher  # its maps come with the views
         self.config, self.mesh, self.teacher = config, mesh, teacher
         self.network, self.dtype = network_of(config), Precision.choose(config.precision).dtype
         self.optimizer = Optimizer(config.optimizer, self.network)
@@ -92,6 +94,8 @@ class TrainStep:
             variables = statistics | {"params": overlaid(whole, params)}
             if isinstance(part, Encoded):
                 return loss_of_views(self.config, self.network, self.dtype, variables, part)
+            if isinstance(part, Taught):
+                return loss_of_taught(self.config, self.network, self.dtype, variables, part)
             return loss_of_samples(self.config, self.network, self.dtype, variables, part, teacher)
 
         if parts == 1:

@@ -25,13 +25,18 @@ class Encoded(NamedTuple):
     truth: UInt8[Array, "h w"]
 
 
+def pictures_of(entries: Sequence[Entry]) -> list[np.ndarray]:
+    """The frame, the flow's picture and the truth."""
+    return [
+        np.asarray(cv2.imdecode(entries[modality][name], cv2.IMREAD_UNCHANGED))
+        for modality, name in ((FRAME, "picture"), (FLOW, "picture"), (FRAME, "truth"))
+    ]
+
+
 def encoded_sample(
     entries: Sequence[Entry], crop: Size, dropout: float, rng: np.random.Generator
 ) -> Encoded:
-    frame, flow, truth = (
-        np.asarray(cv2.imdecode(entries[modality][name], cv2.IMREAD_UNCHANGED))
-        for modality, name in ((FRAME, "picture"), (FLOW, "picture"), (FRAME, "truth"))
-    )
+    frame, flow, truth = pictures_of(entries)
     size = np.array(truth.shape)
     coarse = resize_picture(truth, tuple(size // COARSE_STRIDE))
     extent = np.minimum(crop, size)

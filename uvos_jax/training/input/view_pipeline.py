@@ -17,12 +17,8 @@ from uvos_jax.training.input.encoded import Encoded, encoded_sample
 from uvos_jax.training.input.examples import Example
 from uvos_jax.training.input.order import COMPOSED, Key, first_uses
 from uvos_jax.training.input.pipeline import Pipeline
-from uvos_jax.training.input.views import DEPTH, FLOW, FRAME, View, ViewCache
+from uvos_jax.training.input.views import DEPTH, FLOW, FRAME, Entry, View, ViewCache
 from uvos_jax.weights import Model
-
-
-def open_pipeline(config: ConfigDict, data: str | Path | None, teacher: Model | None) -> Pipeline:
-    return ViewPipeline(config, data) if config.views else Pipeline(config, data, teacher)
 
 
 class ViewPipeline(Pipeline):
@@ -31,21 +27,27 @@ class ViewPipeline(Pipeline):
     `use_encoder` comes before any batch.
     """
 
-    def __init__(self, config: ConfigDict, data: str | Path | None = None) -> None:
-        super().__init__(config, data)
+    def __init__(
+        self, config: ConfigDict, data: str | Path | None = None, teacher: Model | None = None
+    ) -> None:
+        super().__init__(config, data, teacher)
         self.loader.keeps_flow = False  # the views hold it
         self._views: dict[Key, tuple[View, float]] = {}
         self._decoys = [key for key in self.all_keys if self._is_still(key)] or self.all_keys
         cues = (FLOW, DEPTH)[: 1 + self.uses_depth]
-        self._blank = View("blank", cues, self.loader.blank_sample)
+        self.blank = View("blank", cues, self.loader.blank_sample)
 
     def use_encoder(self, variables: Variables) -> None:
         self.cache = ViewCache(self.config, variables)
 
-    def fill_caches(self, first_step: int = 0) -> Iterator[str]:
+    def views_from(self, first_step: int) -> list[View]:
+        """Those that the remaining steps take."""
         positions = np.arange(first_step * self.config.batch_size, len(self.order))
         keys = list(dict.fromkeys(first_uses(self.legs, self.order, positions, with_composed=True)))
-        views = [self._blank, *(view for view, _ in map_ahead(self._view, keys))]
+        return [view for view, _ in map_ahead(self.view, keys)]
+
+    def fill_caches(self, first_step: int = 0) -> Iterator[str]:
+        views = [self.blank, *self.views_from(first_step)]
         missing, folder = self.cache.missing(views), self.cache.folder
         whole, rest = (self.cache.size_of(part) for part in (views, missing))
         yield (
@@ -62,15 +64,20 @@ class ViewPipeline(Pipeline):
 
     def sample(self, position: int) -> Encoded:
         rng = np.random.default_rng([self.config.seed, position])
-        view, blank_flow = self._view(self.order[position])
+        entries = self.entries(position, rng)
+        return encoded_sample(entries, self.config.crop, self.config.feature_dropout, rng)
+
+    def entries(self, position: int, rng: np.random.Generator) -> list[Entry]:
+        """Those of each modality, of which the cues may be blanked."""
+        view, blank_flow = self.view(self.order[position])
         chances = 0.0, blank_flow, self.config.augmentation.blank_depth
         entries = []
         for modality, draw in enumerate(rng.random(3)[: 2 + self.uses_depth]):
             is_blank = modality not in view.modalities or draw < chances[modality]
-            entries.append(self.cache.read(self._blank if is_blank else view, modality))
-        return encoded_sample(entries, self.config.crop, self.config.feature_dropout, rng)
+            entries.append(self.cache.read(self.blank if is_blank else view, modality))
+        return entries
 
-    def _view(self, key: Key) -> tuple[View, float]:
+    def view(self, key: Key) -> tuple[View, float]:
         """With the chance that its flow is blanked."""
         if key not in self._views:
             plan = self._composed_view if key.dataset == COMPOSED else self._example_view

@@ -55,8 +55,10 @@ class View(NamedTuple):
 class ViewCache:
     """`variables` hold the encoder. Runs that differ in the rest share their views."""
 
-    def __init__(self, config: ConfigDict, variables: Variables) -> None:
-        network = network_of(config)
+    def __init__(
+        self, config: ConfigDict, variables: Variables, network: Network | None = None
+    ) -> None:
+        network = network or network_of(config)
         assert isinstance(network, MixedTransformer)
         self.network, self.size = network, tuple(config.size)
         params = flatten_dict(variables["params"], sep="/")
@@ -69,8 +71,8 @@ class ViewCache:
         )
         key = hashlib.sha256(json.dumps(decisive).encode()).hexdigest()[:16]
         self.folder = cache_folder() / "views" / key
-        self._variables = jax.device_put(variables, jax.local_devices()[0])
-        self._encode = jitted_encoding(config)
+        self.variables = jax.device_put(variables, jax.local_devices()[0])
+        self._encode = jitted_encoding(config, network)
 
     def read(self, view: View, modality: int) -> Entry:
         try:
@@ -119,7 +121,7 @@ class ViewCache:
         self, modalities: tuple[int, ...], samples: Sequence[Sample]
     ) -> list[dict[int, Entry]]:
         batch = jax.tree.map(lambda *xs: stack_padded(xs, default_batch_size()), *samples)
-        entries = jax.device_get(self._encode(modalities, self._variables, batch))
+        entries = jax.device_get(self._encode(modalities, self.variables, batch))
         return [jax.tree.map(lambda x, at=at: x[at], entries) for at in range(len(samples))]
 
     def _write(self, view: View, entries: dict[int, Entry]) -> None:
@@ -137,9 +139,8 @@ def _augmentation(config: ConfigDict) -> Augmentation:
     return Augmentation(**config.augmentation.to_dict() | never)
 
 
-def jitted_encoding(config: ConfigDict) -> Any:
+def jitted_encoding(config: ConfigDict, network: Network) -> Any:
     """From (modalities, variables, samples) to a batch of each of those modalities' entries."""
-    network = network_of(config)
     settings = (
         _augmentation(config),
         preprocessing_of(config),
