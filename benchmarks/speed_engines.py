@@ -130,4 +130,5 @@ def engines(scratch: Path) -> Iterator[Row]:
         infer = pipeline.ENGINES[name](str(model), shared=False)()  # type: ignore[operator]
         theirs = functools.partial(infer, pictures)
         note = require_agreement(name, ours(), theirs()[:, 0], 0.05)
-        yield Row(f"motion network, against {name}", *race(ours, theirs, repeats=15), note)  # type: ignore[arg-type, misc]
+        seconds = race(ours, theirs, repeats=15)
+        yield Row(f"motion network, against {name}", seconds[0], seconds[1], note)

@@ -11,7 +11,7 @@ from uvos_jax.training import load_config
 from uvos_jax.training.input.opening import open_pipeline
 from uvos_jax.weights import export_model
 
-SETTINGS = "pretrained=False", "size=64,64", "batch_size=2", "steps=2", "validation=None"
+SETTINGS = "pretrained=False", "size=64,64", "batch_size=4", "steps=2", "validation=None"
 
 
 def taught(teacher, *overrides):
@@ -29,7 +29,7 @@ def test_steps_take_the_sizes_in_turn_with_the_teachers_own_maps(data, tmp_path,
     assert list(pipeline.fill_caches())[-1] == "teacher's maps: 0 computed now"
 
     large, small = pipeline.batches()
-    assert (large.truth.shape, small.frame.shape) == ((1, 2, 64, 64), (1, 2, 32, 32, 3))
+    assert (large.truth.shape, small.frame.shape) == ((1, 4, 64, 64), (1, 4, 32, 32, 3))
     pictures = normalised(teacher.preprocessing, [large.frame[0] / 255, large.flow[0] / 255], "f4")
     direct = jax.jit(teacher.network.apply)(teacher.variables, *pictures)
     assert np.corrcoef(direct.ravel(), large.teacher_logits.ravel())[0, 1] > 0.95
