@@ -56,7 +56,7 @@ def test_every_config_builds_and_names_its_published_row(name):
     pictures = [jax.ShapeDtypeStruct((1, *config.size, 3), "float32")] * (2 + network.uses_depth)
     logits, _ = jax.eval_shape(network.init_with_output, jax.random.key(0), *pictures)
     assert logits.shape == (1, *config.size)
-    assert config.paper_row in PUBLISHED or name == "demo.py"
+    assert config.paper_row in PUBLISHED or name.startswith(("demo", "finetune"))
 
 
 @pytest.mark.parametrize(

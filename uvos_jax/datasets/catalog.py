@@ -68,8 +68,7 @@ LAYOUTS = {
         "DUTS-TR.zip (or DUTS-TE.zip, to test) from http://saliencydetection.net/duts/",
     ),
     "folders": Layout(
-        layouts.folders, "my_clips", (*_OWN_MARKS, "{split}/frames"), "train", "val", False,
-        "your own clips as frames/<clip>/ and masks/<clip>/",
+        layouts.folders, "my_clips", (*_OWN_MARKS, "{split}/frames"), "train", "val", False, "",
     ),
     "generated": Layout(layouts.folders, "generated", _OWN_MARKS, "train", "val", True, ""),
     "truth": Layout(
@@ -132,6 +131,11 @@ def _find(kind: str, split: str, data: Path) -> Path:
     if len(found) > 1:
         names = " and ".join(folder.name for folder in found)
         raise InputError(f"{data}: {names} could each be {kind}; pass one of them as --data")
+    if not found and kind == "folders":
+        raise InputError(
+            f"{data}: there is no frames/ in it. Pass --data a folder with your pictures in "
+            "frames/ and their masks in masks/, each with a subfolder for every clip."
+        )
     if not found:
         mark = data / layout.folder / layout.marks[0].format(split=split)
         raise InputError(

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from uvos_jax.datasets.clip import Clip, clip_from_folders
+from uvos_jax.datasets.holding_out import hold_out
 from uvos_jax.datasets.lists import read_lines, subfolders
 from uvos_jax.errors import InputError
 from uvos_jax.media.masks import Mask, hard_mask
@@ -124,6 +125,9 @@ def duts(root: Path, split: str) -> Iterator[Clip]:
 def folders(root: Path, split: str) -> Iterator[Clip]:
     """`frames/` and `masks/`, each with a subfolder for every clip or with one clip's pictures."""
     home = root / split
+    if split in ("fit", "holdout") and not home.is_dir():
+        yield from _fit_and_holdout(root)[split == "holdout"]
+        return
     if split in ("train", "val") and not home.is_dir() and (root / "frames").is_dir():
         home = root
     inner = [folder.name for folder in subfolders(home / "frames")]
@@ -135,6 +139,19 @@ def folders(root: Path, split: str) -> Iterator[Clip]:
     for folder in subfolders(home / "masks"):
         if folder.name not in inner:
             yield Clip(folder.name, {}, {}, home, problems=[f"{folder}: no clip of this name"])
+
+
+def _fit_and_holdout(root: Path) -> tuple[list[Clip], list[Clip]]:
+    """`train/` and `val/` if the user has made that split, and otherwise one of ours."""
+    clips = list(folders(root, "train"))
+    if (root / "val").is_dir():
+        return clips, list(folders(root, "val"))
+    if any(clip.problems for clip in clips):
+        return clips, clips  # for `open_dataset` to report
+    fit, holdout = hold_out(clips)
+    if not holdout:
+        raise InputError(f"{root}: there is only one mask; add another, so that one can be scored")
+    return fit, holdout
 
 
 def truth_only(root: Path, split: str) -> Iterator[Clip]:

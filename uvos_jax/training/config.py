@@ -39,6 +39,7 @@ def default_config(network: type[Network]) -> ConfigDict:
     config.pretrained = True
     config.backbone_weights = FieldReference(None, str)
     config.start_from = FieldReference(None, str)
+    config.partial_start = False
 
     config.datasets = ("davis16", "duts")
     config.size = Preprocessing.size
@@ -49,6 +50,7 @@ def default_config(network: type[Network]) -> ConfigDict:
     config.augmentation = dataclasses.asdict(Augmentation())
     config.views = FieldReference(None, tuple)
     config.sizes = FieldReference(None, tuple)
+    config.view_uses = FieldReference(None, int)
     config.crop = (192, 224)
     config.feature_dropout = 0.15
 
@@ -79,6 +81,7 @@ def default_config(network: type[Network]) -> ConfigDict:
     config.validation_flip = False
     config.validation_per_frame = False
     config.validate_every = FieldReference(None, int)
+    config.validate_start = False
     config.keep_best = False
     config.profile = False
     config.paper_row = FieldReference(None, str)
@@ -135,7 +138,7 @@ def check_config(config: ConfigDict) -> None:
             f"config.size is (height, width) in multiples of {STRIDE}, not {config.size}"
         )
     required = ("batch_size", "accumulate", "log_every", "save_every")
-    for key in (*required, "steps", "minutes", "validate_every", "workers"):
+    for key in (*required, "steps", "minutes", "validate_every", "view_uses", "workers"):
         if not (config[key] or 0) > 0 and (key in required or config[key] is not None):
             raise InputError(f"config.{key} must be above 0, not {config[key]}")
     implementations = ops.IMPLEMENTATIONS if "window" in config.model else attention.IMPLEMENTATIONS
@@ -161,6 +164,7 @@ def check_config(config: ConfigDict) -> None:
         "config.sizes needs config.views and config.teacher": (
             not config.sizes or (config.views and config.teacher)
         ),
+        "config.partial_start needs start_from": config.start_from or not config.partial_start,
         "config.keep_best needs config.validation": config.validation or not config.keep_best,
         f"config.model.implementation must be None or one of {implementations}": (
             implementation in (None, *implementations)

@@ -46,7 +46,8 @@ class Logbook:
         old = re.finditer(
             r'(?m)^\{"step": (\d+).*\}\n', self.file.read_text() if self.file.exists() else ""
         )
-        self.file.write_text("".join(line[0] for line in old if int(line[1]) <= first_step))
+        kept = (line[0] for line in old if first_step and int(line[1]) <= first_step)
+        self.file.write_text("".join(kept))
         self.board = SummaryWriter(
             str(workdir / "tensorboard"), purge_step=first_step + 1, flush_secs=30
         )

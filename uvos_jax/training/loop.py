@@ -15,12 +15,12 @@ from uvos_jax.inference.processes import first_process_first, on_first_process
 from uvos_jax.scoring import Report
 from uvos_jax.training.config import check_config
 from uvos_jax.training.input.opening import open_pipeline
-from uvos_jax.training.input.pipeline import Pipeline
 from uvos_jax.training.interruptions import Feed, deferred_signals
 from uvos_jax.training.lock import hold
 from uvos_jax.training.logbook import Logbook, refuse_others_files
 from uvos_jax.training.meter import Meter
 from uvos_jax.training.previews import preview
+from uvos_jax.training.run_inputs import run_inputs
 from uvos_jax.training.saving import Checkpoints
 from uvos_jax.training.sharding import collect, data_mesh, distribute
 from uvos_jax.training.stages import rate_at
@@ -28,8 +28,7 @@ from uvos_jax.training.starting import first_variables, steps_within
 from uvos_jax.training.step import State, TrainStep
 from uvos_jax.training.teacher import read_teacher
 from uvos_jax.training.validation import Validation
-from uvos_jax.weights import Model
-from uvos_jax.weights.tensors import fingerprint
+from uvos_jax.training.verdict import verdict
 
 PROFILED_STEPS = range(3, 8)  # counted from the launch, and past the compiling
 
@@ -51,18 +50,6 @@ def train(config: ConfigDict, workdir: str | Path, data: str | Path | None = Non
                 raise Stopped(f"{workdir}: {where}; the same command resumes") from None
 
 
-def _inputs(pipeline: Pipeline, teacher: Model | None) -> dict[str, object]:
-    """What a run depends on beside its config, and so what must not change when it resumes."""
-    inputs: dict[str, object] = {
-        f"the size of {name}": len(source) for name, source in pipeline.sources.items()
-    }
-    if pipeline.config.raft_weights:
-        inputs["the flow's weights"] = pipeline.loader.flows[-1].key.removesuffix("-bfloat16")
-    if teacher:
-        inputs["the teacher's weights"] = fingerprint(jax.tree.leaves(teacher.variables))[:12]
-    return inputs
-
-
 class Run:
     """A launch of a run, ready for its next step. `resources` closes what it opens."""
 
@@ -81,7 +68,7 @@ class Run:
             resources.enter_context(hold(workdir))
 
         on_first_process(lock)
-        inputs = _inputs(pipeline, teacher)
+        inputs = run_inputs(pipeline, self.validation, teacher)
         self.checkpoints = resources.enter_context(closing(Checkpoints(workdir, config, inputs)))
         self.state = self._restore() if self.checkpoints.step else self._start()
         if self.total != sum(pipeline.lengths):  # a time budget has set it
@@ -104,12 +91,18 @@ class Run:
 
     def finish(self, stop: threading.Event) -> list[Report]:
         first = self.checkpoints.step
+        if not first and self.config.validate_start:
+            self.checkpoints.start_scores = [r.mean["jf"] for r in self._validate(0, stop)]
         if first and self._validates(first) and first < self.total:
             # A checkpoint precedes its validation, which may not have ended.
             self._validate(first, stop)
         if first < self.total:
             self._take_steps(first, stop)
-        return self._validate(self.total, stop)
+        reports = self._validate(self.total, stop)
+        if self.logbook:
+            for score, report in zip(self.checkpoints.start_scores, reports, strict=False):
+                print(verdict(score, report), flush=True)
+        return reports
 
     def _restore(self) -> State:
         state = self.checkpoints.restore(self.train_step.shapes, self.train_step.shardings)
@@ -190,6 +183,6 @@ class Run:
             if self.logbook:
                 self.logbook.validation(step, report)
                 self.logbook.picture(step, f"validation/{len(reports)}", np.vstack(overlays))
-        if self.config.keep_best:
+        if self.config.keep_best and step:
             self.checkpoints.save_if_best(step, self.state.weights, reports[0].mean["jf"])
         return reports

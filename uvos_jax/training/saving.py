@@ -38,13 +38,13 @@ _FREE = (
     "validate_every",
     "workers",
 )
-# Free too, unless a best score rests on them.
+# Free too, unless a best or a starting score rests on them.
 _VALIDATION = ("validation", "validation_flip", "validation_per_frame")
 
 
 def recipe_of(config: ConfigDict) -> dict[str, Any]:
     """The settings that decide what is learned, as JSON data under dotted keys."""
-    free = _FREE if config.keep_best else _FREE + _VALIDATION
+    free = _FREE if config.keep_best or config.validate_start else _FREE + _VALIDATION
     flat = flatten_dict(config.to_dict(), sep=".")
     return {f"config.{key}": to_plain(value) for key, value in flat.items() if key not in free}
 
@@ -57,6 +57,7 @@ class Checkpoints:
     Attributes:
         step: where the run stands, or 0.
         total: its length. It is stored, as a time budget must not be measured again.
+        start_scores: with `validate_start`, the J&F on each data set before the first step.
     """
 
     def __init__(self, workdir: epath.Path, config: ConfigDict, inputs: dict[str, Any]) -> None:
@@ -64,10 +65,12 @@ class Checkpoints:
         self.workdir, self.recipe = workdir, recipe_of(config) | inputs
         self.description = describe(network_of(config), preprocessing_of(config))
         self.step, self.total, self.best_score = 0, 0, -1.0
+        self.start_scores: list[float] = []
         if latest := latest_checkpoint(workdir):
             stored = read_metadata(latest).custom_metadata
             self._refuse_another_recipe(_with_newer_settings(stored["recipe"], config))
             self.step, self.total = int(latest.name), stored["total_steps"]
+            self.start_scores = stored.get("start_scores", [])
         if best := latest_checkpoint(workdir / BEST):
             self.best_score = read_metadata(best).custom_metadata["score"]
         self._main = _checkpointer(workdir, keep=2)
@@ -75,6 +78,7 @@ class Checkpoints:
     def save(self, step: int, state: State) -> None:
         """Returns once the state is copied. Writing goes on in the background."""
         metadata = {"model": self.description, "recipe": self.recipe, "total_steps": self.total}
+        metadata |= {"start_scores": self.start_scores} if self.start_scores else {}
         self.wait()
         self.step = step
         with self._saving():

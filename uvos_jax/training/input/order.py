@@ -39,13 +39,16 @@ def plan_order(
     ):
         positions = range(start, start + length * config.batch_size)
         start, numbers = positions.stop, range(1)  # without views, positions tell clips apart
+        real = 1 - stage.composed
+        share = real * len(stills) / (len(frames) + len(stills) or 1)
+        share = stage.stills if frames and stills and stage.stills is not None else share
+        shares = real - share, share, stage.composed
         if views := config.views:
+            if uses := config.view_uses:
+                views = np.clip(np.multiply(shares, len(positions)) // uses, 1, views).astype(int)
             frames, stills = _views(frames, views[0], config), _views(stills, views[1], config)
             numbers = range(views[2])
-        real = 1 - stage.composed
-        share = stage.stills if frames and stills else real * bool(stills)
         pool = frames, stills, [Key(COMPOSED, number) for number in numbers]
-        shares = real - share, share, stage.composed
         parts = [
             part
             for part in zip(pool, shares, seed.generate_state(3).tolist(), strict=True)
