@@ -38,7 +38,9 @@ def masks_of(clips):
 @given(st.lists(st.integers(1, 30), min_size=1, max_size=12).filter(lambda counts: counts != [1]))
 def test_every_mask_is_trained_on_or_scored_and_never_both(counts):
     frames = dict.fromkeys(range(60))
-    clips = [Clip(n, frames, dict.fromkeys(range(0, 2 * c, 2)), Path()) for n, c in enumerate(counts)]
+    clips = [
+        Clip(n, frames, dict.fromkeys(range(0, 2 * c, 2)), Path()) for n, c in enumerate(counts)
+    ]
     fit, holdout = map(masks_of, hold_out(clips))
     assert fit and holdout and sorted(fit + holdout) == masks_of(clips)
     for name, stem in holdout:
