@@ -2,6 +2,8 @@
 
 uvos train --config finetune --data my_clips/          # adapts `motion`
 uvos train --config finetune:mixed --data my_clips/    # adapts `mixed`
+
+With 20 masks it takes a few minutes on a CPU. docs/training.md has the times and the gains.
 """
 
 from ml_collections import ConfigDict

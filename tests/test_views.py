@@ -102,7 +102,7 @@ def test_flow_is_blanked_on_reading_but_never_beside_a_pasted_object(data):
 @given(st.integers(1, 30), st.integers(1, 30), st.integers(0, 9))
 def test_views_are_spread_evenly_and_fewer_are_a_part_of_more(count, examples, seed):
     def views(count):
-        config = SimpleNamespace(**ORDER | {"views": (count, 1, 1), "seed": seed})
+        config = SimpleNamespace(**ORDER | {"views": (count, 1, 1), "seed": seed}, view_uses=None)
         (leg,), _ = plan_order(config, {"davis16": [False] * examples}, None)
         return {key for key in leg.keys if key.dataset == "davis16"}
 
