@@ -10,8 +10,10 @@ import jax.numpy as jnp
 from benchmarks.timing import Row
 from benchmarks.workloads import generated_video
 from uvos_jax.inference import Segmenter
-from uvos_jax.inference.rendering import render
+from uvos_jax.inference.jobs import Runner
+from uvos_jax.inference.writing import Look
 from uvos_jax.media.opening import open_footage
+from uvos_jax.media.results import FOLDER, claim
 from uvos_jax.models import Network
 from uvos_jax.weights import Model, Preprocessing
 
@@ -29,9 +31,10 @@ class Disc(Network):
 def host(scratch: Path) -> Iterator[Row]:
     segmenter = Segmenter(Model(Disc(), {}, Preprocessing()), batch_size=16)
     video = open_footage(generated_video(scratch / "clip.mp4", FRAMES, 480, 854))
-    render(segmenter, video, scratch / "warm")
+    runner = Runner(segmenter, Look())
+    runner.write(video, claim(scratch / "warm", FOLDER, overwrite=True))
     process, thread = time.process_time(), time.thread_time()
-    render(segmenter, video, scratch / "masks")
+    runner.write(video, claim(scratch / "masks", FOLDER, overwrite=True))
     process, thread = time.process_time() - process, time.thread_time() - thread
     yield Row(
         "480p video to masks but for the network, a frame", process / FRAMES, None, "CPU time"

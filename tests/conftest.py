@@ -78,3 +78,12 @@ def uvos(capsys):
         return err if fails else out
 
     return run
+
+
+@pytest.fixture
+def stand_in(monkeypatch, tmp_path):
+    """The command then runs in an empty folder, and takes what is red for the object."""
+    from tests.stand_in import StandIn
+
+    monkeypatch.chdir(tmp_path)
+    return StandIn().serve_the_command(monkeypatch)

@@ -5,7 +5,6 @@ import json
 import os
 import zlib
 from pathlib import Path
-from types import SimpleNamespace
 
 import av
 import numpy as np
@@ -16,29 +15,18 @@ import uvos_jax
 from tests import make_ordinary_inputs as scene
 from tests.helpers import load, save
 from tests.recording import shown
-from uvos_jax.cli import options
-from uvos_jax.inference.result import Result
-from uvos_jax.media.pictures import write_png
+from uvos_jax.media.png_writer import write_png
 from uvos_jax.scoring import Report
 from uvos_jax.storage import staged
 
 
 @pytest.fixture
-def segmenter(monkeypatch, tmp_path):
-    """Takes everything for the object, and calls its `midway` after each frame."""
-
-    def results(frames):
-        for frame in frames:
-            yield Result(frame, np.full((2, 2), 9, np.float32))
-            fake.midway()
-
-    fake = SimpleNamespace(results=results, midway=lambda: None)
-    monkeypatch.setattr(options, "segmenter_of", lambda _: fake)
-    monkeypatch.setattr("uvos_jax.cli.segment.tune_process", lambda: None)
-    monkeypatch.chdir(tmp_path)
+def segmenter(stand_in):
+    """Takes everything for the object."""
+    stand_in.judge = lambda _: np.full((2, 2), 9, np.float32)
     for name in "a/0.png", "a/1.png", "b/0.png":
         save(Path(name), scene.SMALL_FRAMES[0])
-    return fake
+    return stand_in
 
 
 def mine(name):

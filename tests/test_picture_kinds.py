@@ -10,7 +10,8 @@ from tests.recording import distance, shown
 from uvos_jax import InputError
 from uvos_jax.media.masks import read_mask
 from uvos_jax.media.opening import open_footage
-from uvos_jax.media.pictures import in_memory, read_frame, write_png
+from uvos_jax.media.pictures import in_memory, read_frame
+from uvos_jax.media.png_writer import write_png
 
 CLIP, LABELS = scene.SMALL_FRAMES[:3], scene.LABELS[:3]
 GREY = np.array([scene.grey(frame) for frame in CLIP])

@@ -6,13 +6,22 @@ from typing import TYPE_CHECKING, Any
 from uvos_jax.errors import InputError, Stopped
 
 if TYPE_CHECKING:
-    from uvos_jax.inference import evaluate, load, segment
+    from uvos_jax.inference import Segmentation, evaluate, load, segment, segment_objects
     from uvos_jax.training import train
 
 __version__ = "0.5.0"
-__all__ = ["InputError", "Stopped", "evaluate", "load", "segment", "train"]
+__all__ = [
+    "InputError",
+    "Segmentation",
+    "Stopped",
+    "evaluate",
+    "load",
+    "segment",
+    "segment_objects",
+    "train",
+]
 
-_HOMES = {"evaluate": "inference", "load": "inference", "segment": "inference", "train": "training"}
+_HOMES = dict.fromkeys(__all__, "inference") | {"train": "training"}
 
 
 def __getattr__(name: str) -> Any:

@@ -14,5 +14,17 @@ def refuse_all(heading: str, problems: list[str], limit: int | None = 20) -> Non
         raise InputError("\n  ".join([heading, *shown]))
 
 
+def explain(error: BaseException, place: object = None) -> str:
+    """Its message and its notes. `place` stands in for an `OSError`'s missing file name."""
+    text = str(error) if isinstance(error, InputError | OSError) else repr(error)
+    if isinstance(error, OSError) and (place := error.filename or place):
+        text = f"{place}: {error.strerror or error}"
+    return with_notes(text, error)
+
+
+def with_notes(text: str, error: BaseException) -> str:
+    return "\n  ".join([text, *getattr(error, "__notes__", ())])
+
+
 class Stopped(Exception):
     """A signal ended training early. Its argument says where the run will resume."""

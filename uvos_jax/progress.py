@@ -1,18 +1,36 @@
-"""Progress bars on a terminal, and silence anywhere else."""
+"""Progress: a bar on a terminal, and a plain line now and then in a log."""
 
 import sys
 from collections.abc import Iterable, Iterator
+from datetime import timedelta
+from time import monotonic
 from typing import TypeVar
 
 Item = TypeVar("Item")
 
+FIRST_PAUSE, LONGEST_PAUSE = 5, 60  # seconds between lines; each pause is twice the last
+
 
 def track(items: Iterable[Item], label: str, total: int | None, unit: str) -> Iterator[Item]:
     """Yield `items` while showing their count, their speed and the time left."""
-    if not sys.stderr.isatty():
-        yield from items
-        return
+    return (_with_bar if sys.stderr.isatty() else _with_lines)(items, label, total, unit)
 
+
+def _with_lines(items: Iterable[Item], label: str, total: int | None, unit: str) -> Iterator[Item]:
+    since, counted, pause = monotonic(), 0, FIRST_PAUSE
+    for count, item in enumerate(items, 1):
+        yield item
+        if (now := monotonic()) >= since + pause:
+            speed = (count - counted) / (now - since)
+            line = f"{count} {unit}, {speed:.1f} {unit}/s"
+            if total and count <= total:  # it can be an estimate
+                left = timedelta(seconds=round((total - count) / speed))
+                line = f"{count} of {total} {unit}, {speed:.1f} {unit}/s, {left} left"
+            print(f"{label}: {line}", file=sys.stderr, flush=True)
+            since, counted, pause = now, count, min(2 * pause, LONGEST_PAUSE)
+
+
+def _with_bar(items: Iterable[Item], label: str, total: int | None, unit: str) -> Iterator[Item]:
     from rich import progress
     from rich.console import Console
 

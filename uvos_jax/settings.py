@@ -1,5 +1,6 @@
 """The segmenter's options, written once for the command line, `load` and validation."""
 
+import math
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
@@ -57,3 +58,21 @@ class Settings:
             raise InputError(
                 f"size is a height and a width from {SIDES[0]} to {SIDES[-1]}, not {self.size}"
             )
+
+
+@dataclass(frozen=True)
+class Cleanup:
+    """How probabilities become a mask."""
+
+    threshold: float = 0.5
+    min_area: int = 0  # pixels of the frame; smaller connected parts are dropped
+
+    def __post_init__(self) -> None:
+        if not 0 < self.threshold < 1:
+            raise InputError(f"threshold is a probability between 0 and 1, not {self.threshold}")
+        if not (self.min_area >= 0 and self.min_area % 1 == 0):
+            raise InputError(f"min_area is a whole number of pixels, not {self.min_area}")
+
+    @property
+    def least_logit(self) -> float:
+        return math.log(self.threshold / (1 - self.threshold))

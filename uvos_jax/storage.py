@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 Stamps = dict[Path, tuple[int, int]]  # each file's size and time, to notice a change
+FULL_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def cache_folder() -> Path:
@@ -51,7 +52,7 @@ def staged(target: Path) -> Iterator[Path]:
     with _draft_for(target) as draft:
         yield draft
         if draft.is_dir():
-            _publish(draft, target, earlier)
+            publish(draft, target, earlier)
         else:
             draft.replace(target)
 
@@ -65,24 +66,32 @@ def staged_over(target: Path, earlier: Stamps) -> Iterator[Path]:
     target = target.resolve()
     with _draft_for(target) as draft:
         yield draft
-        _publish(draft, target, earlier)
+        publish(draft, target, earlier)
 
 
 @contextmanager
 def _draft_for(target: Path) -> Iterator[Path]:
-    try:
+    with naming_full_disk(target):
         target.parent.mkdir(parents=True, exist_ok=True)
         # A folder that exists stays in place: it may be a mount point, or a shell's directory.
         home = target if target.is_dir() else target.parent
         with tempfile.TemporaryDirectory(prefix=".partial-", dir=home) as scratch:
             yield Path(scratch, f"draft{target.suffix}")
+
+
+@contextmanager
+def naming_full_disk(target: Path) -> Iterator[None]:
+    """The error then names the result, and not its hidden draft."""
+    try:
+        yield
     except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):  # name the result
+        if error.errno in FULL_DISK:
             raise OSError(error.errno, os.strerror(error.errno), str(target)) from error
         raise
 
 
-def _publish(draft: Path, target: Path, earlier: Stamps) -> None:
+def publish(draft: Path, target: Path, earlier: Stamps) -> None:
+    """The last step of `staged_over`."""
     if not os.path.lexists(target):
         draft.rename(target)
         return

@@ -1,13 +1,15 @@
 """The `uvos` command: argument parsing and printing. Commands import what they need when run."""
 
 import argparse
+import io
+import os
 import signal
 import sys
 from collections.abc import Sequence
 
 from uvos_jax import __version__
 from uvos_jax.cli import evaluate, export, prepare, segment, table, train
-from uvos_jax.errors import InputError, Stopped
+from uvos_jax.errors import InputError, Stopped, explain, with_notes
 
 COMMANDS = {
     "segment": segment,
@@ -35,22 +37,42 @@ def main(argv: Sequence[str] | None = None) -> int:
     if overrides and not getattr(args, "config", None):
         parser.error(f"--config.{overrides[0]} needs --config")
 
-    # As an exception, so that a stopped command removes its partial files.
-    previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    for text in sys.stdout, sys.stderr:
+        if isinstance(text, io.TextIOWrapper):  # any file's name can then be printed
+            text.reconfigure(errors="backslashreplace")
+    ending = [s for s in signal.Signals if s.name in ("SIGTERM", "SIGHUP")]
+    # One that is ignored, as under nohup, stays so.
+    previous = {s: signal.signal(s, _end) for s in ending if signal.getsignal(s) != signal.SIG_IGN}
     try:
         COMMANDS[args.command].run(args)
-    except InputError as error:
-        return _fail(str(error))
-    except OSError as error:
-        place = error.filename or getattr(args, "output", None) or getattr(args, "workdir", None)
-        return _fail(f"{place}: {error.strerror or error}" if place else str(error))
+    except BrokenPipeError:  # the reader has what it wants, as `head` does
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except (InputError, OSError) as error:
+        return _fail(
+            explain(error, getattr(args, "output", None) or getattr(args, "workdir", None))
+        )
     except Stopped as stopped:
         return _fail(str(stopped), 128 + signal.SIGTERM)
-    except KeyboardInterrupt:
-        return _fail("interrupted", 128 + signal.SIGINT)
+    except _Signalled as error:
+        return _fail(with_notes(f"stopped by {error.number.name}", error), 128 + error.number)
+    except KeyboardInterrupt as error:
+        return _fail(with_notes("interrupted", error), 128 + signal.SIGINT)
     finally:
-        signal.signal(signal.SIGTERM, previous)
+        for number, handler in previous.items():
+            signal.signal(number, handler)
     return 0
+
+
+class _Signalled(BaseException):
+    """A signal as an exception, so that a stopped command puts its partial files in order."""
+
+    def __init__(self, number: int) -> None:
+        self.number = signal.Signals(number)
+
+
+def _end(number: int, _frame: object) -> None:
+    raise _Signalled(number)
 
 
 def _split_overrides(argv: Sequence[str]) -> tuple[list[str], list[str]]:

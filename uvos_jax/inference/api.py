@@ -1,8 +1,9 @@
-"""`load`, `segment` and `evaluate`."""
+"""`load`, `segment`, `segment_objects` and `evaluate`."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sized
 from contextlib import ExitStack
+from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +14,16 @@ from uvos_jax.datasets import open_dataset
 from uvos_jax.datasets.cue_files import files_of
 from uvos_jax.errors import InputError
 from uvos_jax.inference.evaluation import score_segmenter
-from uvos_jax.inference.rendering import visible_mask, visible_soft_map
+from uvos_jax.inference.segmentation import Segmentation
 from uvos_jax.inference.segmenter import Segmenter
-from uvos_jax.media.footage import frames_of_arrays
+from uvos_jax.media.footage import Frame, Picture, frames_of_arrays
 from uvos_jax.media.opening import open_footage
 from uvos_jax.media.results import claim_outputs
 from uvos_jax.scoring import Protocol, Report
-from uvos_jax.settings import Settings
+from uvos_jax.settings import Cleanup, Settings
 from uvos_jax.weights import read_model
+
+Source = str | os.PathLike[str] | Picture | Iterable[Picture]
 
 
 def load(weights: str | Path = "motion", *, config: Any = None, **options: Any) -> Segmenter:
@@ -35,25 +38,45 @@ def load(weights: str | Path = "motion", *, config: Any = None, **options: Any) 
 
 
 def segment(
-    segmenter: Segmenter,
-    source: str | os.PathLike[str] | Iterable[np.ndarray],
-    *,
-    soft: bool = False,
-    start: float = 0,
-    end: float | None = None,
+    segmenter: Segmenter, source: Source, *, soft: bool = False, **options: Any
 ) -> Iterator[np.ndarray]:
     """Lazily yield a bool mask [H, W] for each frame, or with `soft` its probabilities as uint8.
 
-    `source` is a video, a folder of frames, or uint8 RGB arrays [H, W, 3]. `start` and `end` are
-    seconds, and apply to files.
+    `source` and the `options` are those of `segment_objects`.
     """
+    results = segment_objects(segmenter, source, **options)
+    return (result.soft if soft else result.mask for result in results)
+
+
+def segment_objects(
+    segmenter: Segmenter,
+    source: Source,
+    *,
+    start: float = 0,
+    end: float | None = None,
+    threshold: float = 0.5,
+    min_area: int = 0,
+) -> Iterator[Segmentation]:
+    """Lazily yield each frame's `Segmentation`: its time, mask, objects and cutout.
+
+    Args:
+        source: a path, a URL, or pictures in memory: one or many, each a PIL image or a uint8 RGB
+            array [H, W, 3]. An iterable without a length is taken for a camera.
+        start, end: in seconds. They apply to paths and URLs.
+        threshold: the probability above which a pixel is in the mask.
+        min_area: connected parts of fewer pixels are dropped.
+    """
+    cleanup = Cleanup(threshold, min_area)
+    frames: Iterable[Frame]
     if isinstance(source, str | os.PathLike):
-        frames = iter(open_footage(Path(source), start, end))
+        frames = footage = open_footage(source, start, end, live=segmenter.settings.per_frame)
+        live, origin = footage.is_stream, footage.start
     elif start or end is not None:
         raise InputError("arrays have no times, so start and end do not apply; slice them instead")
     else:
-        frames = frames_of_arrays(source)
-    return map(visible_soft_map if soft else visible_mask, segmenter.results(frames))
+        frames, origin = frames_of_arrays(source), Fraction(0)
+        live = isinstance(source, Iterable) and not isinstance(source, Sized)
+    return (Segmentation(r, cleanup, origin) for r in segmenter.results(frames, live=live))
 
 
 def evaluate(

@@ -13,7 +13,7 @@ from uvos_jax.inference.result import Result
 from uvos_jax.inference.segmenter import Segmenter
 from uvos_jax.media.footage import Pictures
 from uvos_jax.media.masks import Mask, hard_mask
-from uvos_jax.media.pictures import write_png
+from uvos_jax.media.png_writer import write_png
 from uvos_jax.scoring import Protocol, Report
 from uvos_jax.scoring.mask_folder import result_folder
 from uvos_jax.scoring.protocol import Prediction, score_clips, summarise

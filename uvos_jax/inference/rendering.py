@@ -1,86 +1,72 @@
-"""Turning results into pictures, and those into a folder or a video."""
+"""Turning a frame's result into a picture."""
 
+import colorsys
 from collections.abc import Callable
-from pathlib import Path
 
 import cv2
 import numpy as np
 
-from uvos_jax.inference.result import Result
-from uvos_jax.inference.segmenter import Segmenter
-from uvos_jax.media.footage import Footage, Frame
-from uvos_jax.media.pictures import write_png
-from uvos_jax.media.results import Output, claim_outputs, is_video_path
-from uvos_jax.progress import track
-from uvos_jax.runtime.threads import map_ahead
+from uvos_jax.inference.objects import box_of
+from uvos_jax.inference.segmentation import Segmentation
+from uvos_jax.media.backgrounds import Background
 
-TINT = (255, 40, 90)
-
-
-def visible_mask(result: Result) -> np.ndarray:
-    """The mask, without what the input shows as transparent."""
-    alpha = result.frame.alpha
-    return result.mask() if alpha is None else result.mask() & (alpha >= 128)
+_IDS = np.arange(256)
+# DAVIS's colours. An id's bits are dealt out to red, green and blue, from the highest bit down.
+PALETTE = np.uint8(
+    [sum((_IDS >> 3 * n + c & 1) << 7 - n for n in range(3)) for c in range(3)]
+).T.copy()
 
 
-def visible_soft_map(result: Result) -> np.ndarray:
-    """The soft map, nowhere above the input's alpha."""
-    alpha = result.frame.alpha
-    return result.soft_map() if alpha is None else np.minimum(result.soft_map(), alpha)
+def tint_of(number: int) -> tuple[int, ...]:
+    """Hues a golden angle apart, so that the first few ids differ most."""
+    hue = (0.9613 + 0.618034 * (number - 1)) % 1
+    return tuple(round(255 * level) for level in colorsys.hsv_to_rgb(hue, 215 / 255, 1))
 
 
-def _mask(result: Result) -> np.ndarray:
-    return visible_mask(result).view(np.uint8) * np.uint8(255)
-
-
-def _overlay(result: Result) -> np.ndarray:
-    """The frame with the object tinted and outlined."""
-    pixels, mask = result.frame.pixels, _mask(result)
-    halfway = np.column_stack([np.eye(3), TINT]) / 2
-    picture = cv2.copyTo(cv2.transform(pixels, halfway), mask, pixels.copy())
-    outlines, _ = cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
-    return cv2.drawContours(picture, outlines, -1, TINT, max(min(mask.shape) // 300, 1))
-
-
-def _cutout(result: Result) -> np.ndarray:
-    """The frame with the soft map as straight alpha."""
-    picture = cv2.cvtColor(result.frame.pixels, cv2.COLOR_RGB2RGBA)
-    picture[..., 3] = visible_soft_map(result)
+def overlay(found: Segmentation) -> np.ndarray:
+    """The frame with each tracked object tinted and outlined. Untracked parts share one colour."""
+    picture, tracks = found.pixels.copy(), found.result.objects
+    for number in [1] if tracks is None else sorted(tracks):
+        own, tint = found.mask if tracks is None else found.ids == number, tint_of(number)
+        if own[box := box_of(own)].size:
+            halfway = cv2.transform(found.pixels[box], np.column_stack([np.eye(3), tint]) / 2)
+            cv2.copyTo(halfway, own[box].view(np.uint8), picture[box])
+            outlines, _ = cv2.findContours(
+                own.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE
+            )
+            cv2.drawContours(picture, outlines, -1, tint, max(min(own.shape) // 300, 1))
     return picture
 
 
-MODES: dict[str, Callable[[Result], np.ndarray]] = {
-    "mask": _mask,
-    "soft": visible_soft_map,
-    "overlay": _overlay,
-    "cutout": _cutout,
+def on_background(found: Segmentation, background: Background) -> np.ndarray:
+    """The cutout over a new background, as RGB."""
+    picture = background.behind(found.pixels, found.mask)
+    cutout = found.cutout()
+    alpha = cv2.extractChannel(cutout, 3)
+    if alpha[box := box_of(alpha)].size:
+        front = cv2.cvtColor(cv2.cvtColor(cutout[box], cv2.COLOR_RGBA2mRGBA), cv2.COLOR_RGBA2RGB)
+        through = cv2.cvtColor(255 - alpha[box], cv2.COLOR_GRAY2RGB)
+        cv2.add(front, cv2.multiply(picture[box], through, scale=1 / 255), picture[box])
+    return picture
+
+
+MODES: dict[str, Callable[[Segmentation], np.ndarray]] = {
+    "mask": lambda found: found.mask.view(np.uint8) * np.uint8(255),
+    "soft": lambda found: found.soft,
+    "objects": lambda found: found.ids,
+    "overlay": overlay,
+    "cutout": Segmentation.cutout,
 }
 
 
-def render(
-    segmenter: Segmenter, footage: Footage, output: Output | Path, mode: str = "mask"
-) -> int:
-    """Segment `footage` into a video or a folder of PNGs, and return the number of frames."""
-    if isinstance(output, Path):
-        (output,) = claim_outputs([output], footage.files, overwrite=True)
-    is_video = is_video_path(output.path)
-    results = track(segmenter.results(footage), footage.path.name, footage.length, "frames")
-
-    def draw(result: Result) -> Frame:
-        picture, alpha = MODES[mode](result), result.frame.alpha
-        if mode == "overlay" and alpha is not None:
-            picture = np.dstack([picture, alpha])
-            if is_video:  # as seen on black
-                picture = cv2.cvtColor(picture, cv2.COLOR_RGBA2mRGBA)[..., :3]
-        return result.frame._replace(pixels=picture)
-
-    with output.staged() as draft:
-        if is_video:
-            from uvos_jax.media.video_writer import write_video
-
-            return write_video(draft, map_ahead(draw, results), footage)
-        draft.mkdir()
-        written = map_ahead(
-            lambda r: write_png(draft / f"{r.frame.name}.png", draw(r).pixels), results
-        )
-        return sum(1 for _ in written)
+def draw(found: Segmentation, mode: str, background: Background | None, as_png: bool) -> np.ndarray:
+    """Only a PNG holds indices into `PALETTE`, or the input's alpha beside an overlay."""
+    if background:
+        return on_background(found, background)
+    picture, alpha = MODES[mode](found), found.result.frame.alpha
+    if mode == "objects" and not as_png:
+        return cv2.applyColorMap(picture, PALETTE[:, None])
+    if mode == "overlay" and alpha is not None:
+        picture = np.dstack([picture, alpha])
+        return picture if as_png else cv2.cvtColor(picture, cv2.COLOR_RGBA2mRGBA)[..., :3]
+    return picture

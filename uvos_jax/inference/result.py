@@ -22,4 +22,8 @@ class Result(NamedTuple):
 
     def soft_map(self) -> np.ndarray:
         """Probabilities as uint8. They are 128 or more exactly where `mask` is true."""
-        return (127 + np.ceil(127.5 * np.tanh(self.full_size_logits() / 2))).astype(np.uint8)
+        return soft_map(self.full_size_logits())
+
+
+def soft_map(logits: np.ndarray) -> np.ndarray:
+    return (127 + np.ceil(127.5 * np.tanh(logits / 2))).astype(np.uint8)

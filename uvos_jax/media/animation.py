@@ -17,8 +17,11 @@ from uvos_jax.media.pictures import alpha_of, check_size, open_picture, pages
 class Animation:
     """The frames from `start` up to `end`. Those that state no duration follow at `rate`."""
 
+    is_stream = False
+
     def __init__(self, path: Path, start: Fraction, end: Fraction | None, rate: Fraction) -> None:
-        self.path, self.start, self.end, self.rate = path, start, end, rate
+        self.path: Path | str = path
+        self._file, self.start, self.end, self.rate = path, start, end, rate
         self.files: Sequence[Path] = [path]
         with open_picture(path) as image:
             self._pages = pages(image)
@@ -31,7 +34,7 @@ class Animation:
     def __iter__(self) -> Iterator[Frame]:
         count, time, first = 0, Fraction(0), None
         white, content = None, b""
-        with open_picture(self.path) as image:
+        with open_picture(self._file) as image:
             for page in self._pages:
                 if self.end is not None and time >= self.end:
                     break
@@ -39,7 +42,7 @@ class Animation:
                 check_size(self.path, image.height, image.width)
                 # Only Pillow composes an animated PNG's frames, and it narrows colour itself.
                 if bit_depth.is_deep(image) and (image.format == "TIFF" or image.mode[0] == "I"):
-                    content = content or self.path.read_bytes()
+                    content = content or self._file.read_bytes()
                     white = white or bit_depth.white_level(self.path, self._deep_pages(content))
                     samples = bit_depth.deep_samples(image, content)
                     picture = bit_depth.narrowed(image, samples, white)
@@ -63,7 +66,7 @@ class Animation:
         return milliseconds / 1000 or self._untimed
 
     def _deep_pages(self, content: bytes) -> Iterator[np.ndarray]:
-        with open_picture(self.path) as image:
+        with open_picture(self._file) as image:
             for page in self._pages:
                 image.seek(page)
                 if bit_depth.is_deep(image):

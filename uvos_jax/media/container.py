@@ -14,9 +14,7 @@ from uvos_jax.errors import InputError
 
 _TEXT_CODECS = ("ansi", "bintext", "idf", "xbin")  # FFmpeg would draw a text file as a video
 # PyAV 18 refuses a whole file over a title that is not UTF-8.
-_ANY_TAGS: dict[str, Any] = (
-    {"metadata_errors": "replace"} if av.__version__.startswith("18") else {}
-)
+ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18") else {}
 
 
 @contextmanager
@@ -26,7 +24,7 @@ def open_container(path: Path) -> Iterator[InputContainer]:
         raise InputError(f"{path}: the file is empty")
     try:
         # The prefix keeps a name with a colon from being taken for a URL.
-        container = av.open(f"file:{path}", **_ANY_TAGS)
+        container = av.open(f"file:{path}", **ANY_TAGS)
     except av.error.PermissionError:
         raise InputError(f"{path}: permission denied") from None
     except av.FFmpegError:
@@ -43,11 +41,11 @@ def open_container(path: Path) -> Iterator[InputContainer]:
         raise damaged(path, error.strerror) from None
 
 
-def damaged(path: Path, detail: str | None = None) -> InputError:
+def damaged(path: Path | str, detail: str | None = None) -> InputError:
     return InputError(f"{path}: the file is truncated or damaged{f' ({detail})' if detail else ''}")
 
 
-def picture_stream(path: Path, container: InputContainer) -> av.VideoStream:
+def picture_stream(path: Path | str, container: InputContainer) -> av.VideoStream:
     streams = [s for s in container.streams.video if not s.disposition & Disposition.attached_pic]
     if not streams:
         raise InputError(f"{path}: the file has no video stream")
@@ -57,7 +55,7 @@ def picture_stream(path: Path, container: InputContainer) -> av.VideoStream:
     return _heif_picture(path, streams) if is_heif else streams[0]
 
 
-def _heif_picture(path: Path, streams: list[av.VideoStream]) -> av.VideoStream:
+def _heif_picture(path: Path | str, streams: list[av.VideoStream]) -> av.VideoStream:
     """In HEIF, every tile, page and thumbnail is a stream."""
     if sequence := next((s for s in streams if s.frames > 1), None):
         return sequence

@@ -1,7 +1,7 @@
 """Videos that are cut short, or zeroed in part as unfinished downloads are. FFmpeg plays on."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -38,17 +38,19 @@ def has_zeroed_tail(path: Path, container: str) -> bool:
         return _read(file, max(path.stat().st_size - length, 0), length) == bytes(length)
 
 
-def without_holes(path: Path, stream: av.VideoStream, rate: Fraction) -> Iterator[av.Packet]:
+def without_holes(
+    path: Path | str, stream: av.VideoStream, rate: Fraction, packets: Iterable[av.Packet]
+) -> Iterator[av.Packet]:
     """The stream's packets. Zeros inside a frame, or where frames are missing, are refused."""
     container: Any = stream.container
     is_unguarded = stream.codec_context.codec.canonical_name in _UNGUARDED_CODECS
     run = bytes(_ZERO_RUNS.get(container.format.name, 0))
     places: deque[int] = deque(maxlen=3)  # a parser gives packets out late
     due = None
-    for packet in container.demux(stream):
+    for packet in packets:
         if is_unguarded and _DISK_BLOCK in bytes(packet).rstrip(b"\0"):
             raise damaged(path, "a part is zeroed")
-        if run and packet.dts is not None:
+        if run and packet.dts is not None and isinstance(path, Path):
             time = seconds(stream, packet.dts)
             places += [packet.pos] if packet.pos else []
             if places and due is not None and time > due:

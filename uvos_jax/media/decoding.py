@@ -1,7 +1,7 @@
 """Decoding every frame of a video from a given time on, and refusing damaged ones."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import count
@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import av
-from av.container import InputContainer
 
 from uvos_jax.media.container import damaged, open_container, picture_stream, seconds
 from uvos_jax.media.damage import without_holes
@@ -27,7 +26,7 @@ class Timed(NamedTuple):
 
 @dataclass(frozen=True)
 class Decoder:
-    path: Path
+    path: Path | str
     origin: Fraction  # the file's own time at its start
     rate: Fraction
 
@@ -35,22 +34,29 @@ class Decoder:
         """All frames from `start` on, after one or more earlier ones. The times always rise."""
         # An index can point to a key frame that is shown after the time asked for.
         for target in (start + 1 - 2**attempt for attempt in count()):
-            with open_container(self.path) as container:
+            with open_container(Path(self.path)) as container:
                 stream = picture_stream(self.path, container)
                 seeks = target > 0 and any(name in container.format.name for name in _INDEXED)
                 if seeks:
                     container.seek(int((self.origin + target) / seconds(stream, 1)), stream=stream)
-                frames = self._decode(container, stream, seeks)
+                packets = without_holes(self.path, stream, self.rate, container.demux(stream))
+                frames = self.decode(stream, packets, is_midway=seeks)
                 first = next(frames, None)
                 if not seeks or (first and first.time < start):
                     yield from [first] if first else []
                     yield from frames
                     return
 
-    def _decode(
-        self, container: InputContainer, stream: av.VideoStream, is_midway: bool
+    def decode(
+        self,
+        stream: av.VideoStream,
+        packets: Iterable[av.Packet],
+        *,
+        is_midway: bool = False,
+        live: bool = False,
     ) -> Iterator[Timed]:
-        context, packets = _codec_context(stream), without_holes(self.path, stream, self.rate)
+        container, context = stream.container, _codec_context(stream)
+        context.thread_type = "SLICE" if live else "AUTO"  # each thread would hold back a frame
         if container.format.name in JOINABLE:
             packets = picture_on_one_clock(self.path, packets, self.rate)
         entry, previous, duration = None, None, 1 / self.rate
@@ -85,5 +91,4 @@ def _codec_context(stream: av.VideoStream) -> av.VideoCodecContext:
         context = av.CodecContext.create(_ALPHA_DECODERS[context.name], "r")
         for tag in "colorspace", "color_range", "color_primaries", "color_trc":
             setattr(context, tag, getattr(stream.codec_context, tag))
-    context.thread_type = "AUTO"
     return context

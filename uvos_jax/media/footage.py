@@ -1,20 +1,22 @@
-"""Sources of frames: what they have in common, and folders of pictures."""
+"""Sources of frames: what they have in common, picture files, and pictures in memory."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from PIL import Image, ImageOps
 
 from uvos_jax.errors import InputError
-from uvos_jax.media.pictures import (
-    check_size,
-    read_frame_and_alpha,
-)
+from uvos_jax.media import bit_depth
+from uvos_jax.media.colour_profiles import in_srgb
+from uvos_jax.media.pictures import alpha_of, check_size, pages, read_frame_and_alpha
 from uvos_jax.runtime.threads import map_ahead
 
 DEFAULT_RATE = Fraction(25)  # frames a second, for frames that carry no times
+
+Picture = np.ndarray | Image.Image
 
 
 class Frame(NamedTuple):
@@ -26,11 +28,13 @@ class Frame(NamedTuple):
 
 
 class Footage(Protocol):
-    path: Path
+    path: Path | str  # a stream has only a label
     files: Sequence[Path]  # all that are read
+    start: Fraction  # the input's own time, from which the frames' times count
     rate: Fraction
     time_base: Fraction
     length: int | None  # an estimate, for progress bars
+    is_stream: bool  # it can be read only once
 
     def __iter__(self) -> Iterator[Frame]: ...
 
@@ -38,8 +42,13 @@ class Footage(Protocol):
 class Pictures:
     """Picture files as footage."""
 
-    def __init__(self, path: Path, files: Sequence[Path], rate: Fraction = DEFAULT_RATE) -> None:
-        self.path, self.files, self.rate, self.time_base = path, files, rate, 1 / rate
+    is_stream = False
+
+    def __init__(
+        self, path: Path, files: Sequence[Path], rate: Fraction = DEFAULT_RATE, skipped: int = 0
+    ) -> None:
+        self.path: Path | str = path
+        self.files, self.rate, self.time_base, self.start = files, rate, 1 / rate, skipped / rate
         self.length: int | None = len(files)
 
     def __iter__(self) -> Iterator[Frame]:
@@ -50,20 +59,41 @@ class Pictures:
             yield Frame(file.stem, pixels, index * self.time_base, self.time_base, alpha)
 
 
-def frames_of_arrays(arrays: Iterable[np.ndarray]) -> Iterator[Frame]:
-    """Number a program's own RGB arrays."""
-
-    def checked(index: int, array: np.ndarray) -> tuple[str, np.ndarray]:
-        label, pixels = f"frame {index}", np.array(array)  # a copy: cameras reuse their buffers
+def frames_of_arrays(source: Picture | Iterable[Picture]) -> Iterator[Frame]:
+    """A program's own arrays or PIL images: one, or any number."""
+    first = None
+    for index, picture in enumerate(_pictures(source)):
+        label = f"frame {index}"
+        if isinstance(picture, Image.Image):
+            pixels, alpha = _of_image(label, picture)
+        else:
+            pixels, alpha = np.array(picture, order="C"), None  # cameras reuse their buffers
         if pixels.dtype != np.uint8 or pixels.shape[2:] != (3,) or not pixels.size:
             raise InputError(
                 f"{label}: need uint8 RGB [H, W, 3], not {pixels.dtype} {pixels.shape}"
             )
         check_size(label, *pixels.shape[:2])
-        return label, pixels
+        check_same_size(label, pixels.shape, first := first or pixels.shape)
+        yield Frame(f"{index:05d}", pixels, index / DEFAULT_RATE, 1 / DEFAULT_RATE, alpha)
 
-    for index, pixels in enumerate(same_size(checked(*item) for item in enumerate(arrays))):
-        yield Frame(f"{index:05d}", pixels, index / DEFAULT_RATE, 1 / DEFAULT_RATE)
+
+def _pictures(source: Any) -> Iterator[Picture]:
+    if isinstance(source, Image.Image):
+        for page in pages(source):
+            source.seek(page)
+            yield source
+    else:
+        yield from [source] if getattr(source, "ndim", None) in (2, 3) else source
+
+
+def _of_image(label: str, image: Image.Image) -> tuple[np.ndarray, np.ndarray | None]:
+    check_size(label, image.height, image.width)
+    if image.mode[0] in "IF":
+        samples = np.asarray(image)
+        image = bit_depth.narrowed(image, samples, bit_depth.white_level(label, [samples]))
+    else:
+        image = ImageOps.exif_transpose(image)
+    return np.asarray(in_srgb(image)), alpha_of(image)
 
 
 def same_size(labelled: Iterable[tuple[object, np.ndarray]]) -> Iterator[np.ndarray]:

@@ -14,16 +14,16 @@ _INSPECTED = 8  # frames
 _COMBING = 1.15
 
 
-def deinterlace(frames: Iterable[Timed]) -> Iterator[Timed]:
-    """One frame for each. Progressive ones stay as they are."""
+def deinterlace(frames: Iterable[Timed], live: bool = False) -> Iterator[Timed]:
+    """One frame for each. Progressive ones stay as they are. With `live`, only flags count."""
     for kind, alike in groupby(frames, lambda timed: FrameKind.of(timed.frame)):
-        yield from _deinterlace_alike(kind, alike)
+        yield from _deinterlace_alike(kind, alike, live)
 
 
-def _deinterlace_alike(kind: FrameKind, frames: Iterator[Timed]) -> Iterator[Timed]:
+def _deinterlace_alike(kind: FrameKind, frames: Iterator[Timed], live: bool) -> Iterator[Timed]:
     if kind.height < 8 or kind.width < 8:  # too small for the filters
         return frames
-    head = deque(islice(frames, _INSPECTED if kind.height <= _TALLEST else 0))
+    head = deque(islice(frames, _INSPECTED if kind.height <= _TALLEST and not live else 0))
     is_flagged = any(timed.frame.interlaced_frame for timed in head)
     order = None if is_flagged else _unflagged_order(kind, head)
     frames = chain((head.popleft() for _ in range(len(head))), frames)

@@ -14,7 +14,10 @@ _FLAG_LEAD = 3  # packets by which FFmpeg's notice of a broken counter can prece
 
 
 def picture_on_one_clock(
-    path: Path, packets: Iterable[av.Packet], rate: Fraction, shifts: list[Fraction] | None = None
+    path: Path | str,
+    packets: Iterable[av.Packet],
+    rate: Fraction,
+    shifts: list[Fraction] | None = None,
 ) -> Iterator[av.Packet]:
     """Each piece follows the one before. Their shifts, in seconds, are added to `shifts`."""
     shift, last, length = Fraction(0), None, 1 / rate
@@ -57,7 +60,7 @@ def _is_new_clock(step: Fraction) -> bool:
 
 
 def _without_losses(
-    path: Path, packets: Iterable[av.Packet], rate: Fraction
+    path: Path | str, packets: Iterable[av.Packet], rate: Fraction
 ) -> Iterator[av.Packet]:
     """A broken counter means lost data, unless a key frame follows it and no frame is missing."""
     watched, lacks_key, last, longest = 0, False, None, 1 / rate

@@ -1,10 +1,12 @@
-"""Choosing the reader for a path."""
+"""Choosing the reader for an input."""
 
 import math
+import os
 from fractions import Fraction
 from pathlib import Path
 
 from uvos_jax.errors import InputError
+from uvos_jax.media.addresses import is_stream
 from uvos_jax.media.footage import DEFAULT_RATE, Footage, Pictures
 from uvos_jax.media.pictures import (
     SUFFIXES,
@@ -16,18 +18,33 @@ from uvos_jax.media.pictures import (
 _LATEST_START = 10**9  # seconds; later ones overflow a file's clock
 
 
-def open_footage(
-    path: Path, start: float = 0, end: float | None = None, rate: Fraction = DEFAULT_RATE
-) -> Footage:
-    """A video, an animation, a folder or one picture, from `start` up to `end`, in seconds."""
+def check_span(start: float, end: float | None) -> None:
     if not 0 <= start < (math.inf if end is None else end):
         raise InputError(f"the start ({start}) must be at least 0, and before the end ({end})")
+
+
+def open_footage(
+    source: str | os.PathLike[str],
+    start: float = 0,
+    end: float | None = None,
+    rate: Fraction = DEFAULT_RATE,
+    live: bool = False,
+) -> Footage:
+    """A video, a stream, an animation, a folder or a picture, from `start` up to `end` seconds.
+
+    With `live`, a stream gives each frame as soon as it has arrived.
+    """
+    check_span(start, end)
     if start > _LATEST_START:
-        raise InputError(f"{path}: no frame lies between the start and the end")
-    if not path.exists():
-        raise InputError(f"{path}: no such file or folder")
+        raise InputError(f"no frame lies between the start ({start}) and the end")
     # Through text, so that 0.12 is exactly the time of a frame at 25 a second.
     first, last = Fraction(str(start)), None if end in (None, math.inf) else Fraction(str(end))
+    if is_stream(source):
+        from uvos_jax.media.stream import Stream
+
+        return Stream(os.fspath(source), first, last, live)
+    if not (path := Path(source)).exists():
+        raise InputError(f"{path}: no such file or folder")
     if path.is_file() and path.suffix.lower() not in SUFFIXES:
         from uvos_jax.media.video import Video  # folders need not wait for PyAV
 
@@ -43,7 +60,7 @@ def open_footage(
     chosen = [f for i, f in enumerate(files) if first <= i / rate and (not last or i / rate < last)]
     if not chosen:
         raise InputError(f"{path}: no frame lies between the start and the end")
-    return Pictures(path, chosen, rate)
+    return Pictures(path, chosen, rate, skipped=files.index(chosen[0]))
 
 
 def _is_animated(path: Path) -> bool:

@@ -1,4 +1,4 @@
-"""Picture files: finding them, decoding them and writing PNGs."""
+"""Picture files: finding, decoding and encoding them."""
 
 import functools
 import io
@@ -17,7 +17,6 @@ from PIL import Image, ImageOps
 from uvos_jax.errors import InputError
 from uvos_jax.media import bit_depth
 from uvos_jax.media.colour_profiles import in_srgb, note_tags
-from uvos_jax.media.marks import marked_png
 from uvos_jax.storage import visible_entries
 
 SUFFIXES = (".avif", ".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
@@ -195,8 +194,3 @@ def encode_png(pixels: np.ndarray) -> bytes:
     content = io.BytesIO()
     Image.fromarray(pixels).save(content, "png", compress_level=1, compress_type=zlib.Z_RLE)
     return content.getvalue()
-
-
-def write_png(file: Path, pixels: np.ndarray) -> None:
-    """Write a result, with the mark that lets a later one replace it."""
-    file.write_bytes(marked_png(encode_png(pixels)))

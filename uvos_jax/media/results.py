@@ -10,9 +10,12 @@ import numpy as np
 from uvos_jax.errors import InputError
 from uvos_jax.media import marks
 from uvos_jax.media.pictures import encode_png, open_picture
-from uvos_jax.storage import Stamps, free_name, staged_over, stamps, visible_entries
+from uvos_jax.storage import Stamps, free_name, publish, staged_over, stamps, visible_entries
 
-VIDEO_SUFFIXES = (".mkv", ".mov", ".mp4", ".webm")
+FOLDER = ""  # an output's kind is its suffix, or this
+VIDEO_KINDS = (".mp4", ".mov", ".mkv", ".webm")
+PICTURE_KINDS = (".png", ".jpg", ".jpeg")
+LINES = ".jsonl"
 _SYSTEM_FILES = ("Thumbs.db", "desktop.ini")
 
 
@@ -20,25 +23,34 @@ class Output(NamedTuple):
     """A place for a result, and the files there that it may replace."""
 
     path: Path
+    kind: str
     earlier: Stamps
+    made_by: frozenset[str]  # the stamps of the jobs that wrote them
     is_unproven: bool = False  # an old version's video, which nothing shows to be unedited
 
     @contextmanager
     def staged(self) -> Iterator[Path]:
-        target = self.path.resolve()
-        with staged_over(target, self.earlier) as draft:
+        with staged_over(self.path, self.earlier) as draft:
             yield draft
-            if self.is_unproven and stamps(target) == self.earlier:
-                target.rename(free_name(target, "old"))
+
+    def publish(self, draft: Path, stamp: str) -> None:
+        target = self.path.resolve()
+        if self.is_unproven and stamps(target) == self.earlier:
+            target.rename(free_name(target, "old"))
+        if self.kind == LINES:
+            marks.note_beside(target).write_text(marks.mark(stamp, marks.checksum_of(draft)))
+        publish(draft, target, self.earlier)
 
 
 def claim_outputs(
-    outputs: Sequence[Path], inputs: Iterable[Path], overwrite: bool, depth: int = 1
+    folders: Sequence[Path], inputs: Iterable[Path], overwrite: bool, depth: int = 1
 ) -> list[Output]:
-    """Refuse outputs that clash with an input, with each other or with files already there.
+    refuse_clashes(folders, inputs)
+    return [claim(folder, FOLDER, overwrite, depth) for folder in folders]
 
-    A result that is a folder has its PNGs at most `depth` folders down.
-    """
+
+def refuse_clashes(outputs: Sequence[Path], inputs: Iterable[Path]) -> None:
+    """Refuse outputs that would overwrite an input or each other."""
     # Only an output that exists can hold an input, and a data set has many to resolve.
     at_risk = inputs if any(output.exists() for output in outputs) else ()
     taken: dict[Path, str] = {}  # with the folders above them
@@ -53,54 +65,53 @@ def claim_outputs(
         if label := taken.get(output.resolve()):
             raise InputError(f"{output}: writing there would overwrite {label}")
         take(output.resolve(), "another result of this command")
-    return [_claim(output, overwrite, depth) for output in outputs]
 
 
-def is_video_path(path: Path) -> bool:
-    return path.suffix.lower() in VIDEO_SUFFIXES
+def claim(output: Path, kind: str, overwrite: bool, depth: int = 1) -> Output:
+    """Refuse a place that holds anything but an earlier result, and without `overwrite` that too.
 
-
-def _claim(output: Path, overwrite: bool, depth: int) -> Output:
-    if output.exists() and output.is_dir() == is_video_path(output):
+    A result that is a folder has its PNGs at most `depth` folders down.
+    """
+    if output.exists() and output.is_dir() != (kind == FOLDER):
         raise InputError(
             f"{output}: it is a {'folder' if output.is_dir() else 'file'}; choose another name"
         )
     earlier = stamps(output.resolve())  # before the files are read, so that no change is missed
-    is_unproven = output.is_file() and _has_old_mark(output)
-    if output.is_file():
-        foreign = None if is_unproven or marks.is_marked_video(output) else output
-    else:
-        foreign = next(_foreign_files(output, depth), None)
-    if foreign:
-        raise InputError(
-            f"{foreign}: this is no result of uvos for {output}, or it has been changed since; "
-            "choose another output"
-        )
+    is_unproven = kind in VIDEO_KINDS and output.is_file() and _has_old_mark(output)
+    made_by = set()
+    for file, stamp in [(output, "")] if is_unproven else _stamped_files(output, depth):
+        if stamp is None:
+            raise InputError(
+                f"{file}: this is no result of uvos for {output}, or it has been changed since; "
+                "choose another output"
+            )
+        made_by.add(stamp)
     if earlier and not overwrite:
         raise InputError(f"{output}: an earlier result is there; --overwrite replaces it")
-    return Output(output, earlier, is_unproven)
+    return Output(output, kind, earlier, frozenset(made_by), is_unproven)
 
 
-def _foreign_files(folder: Path, depth: int) -> Iterator[Path]:
-    """What in `folder` is not part of one result as it was written."""
-    for entry in visible_entries(folder):
-        if entry.is_symlink():
-            yield entry
-        elif entry.is_dir():
-            yield from _foreign_files(entry, depth - 1) if depth > 1 else [entry]
-        elif entry.name not in _SYSTEM_FILES and not (entry.suffix == ".png" and _is_ours(entry)):
-            yield entry
+def _stamped_files(output: Path, depth: int) -> Iterator[tuple[Path, str | None]]:
+    """With None for what is not part of one result as it was written."""
+    if output.exists() and not output.is_dir():
+        yield output, _stamp_of(output.resolve()) if output.is_file() else None
+    for entry in visible_entries(output):
+        if entry.is_dir() and not entry.is_symlink() and depth > 1:
+            yield from _stamped_files(entry, depth - 1)
+        elif entry.name not in _SYSTEM_FILES:
+            is_png = entry.suffix == ".png" and entry.is_file() and not entry.is_symlink()
+            yield entry, _stamp_of(entry) if is_png else None
 
 
-def _is_ours(png: Path) -> bool:
-    """With the old mark, which has no checksum, its pixels must give the same file again."""
-    content = png.read_bytes()
-    if marks.is_marked_png(content):
-        return True
-    with suppress(InputError), open_picture(png) as image:
+def _stamp_of(file: Path) -> str | None:
+    """With the old mark, which has no checksum, a PNG's pixels must give the same file again."""
+    if (stamp := marks.stamp_of(file)) is not None or file.suffix != ".png":
+        return stamp
+    with suppress(InputError), open_picture(file) as image:
         if image.info.get("Software") == marks.NAME:
-            return content == marks.marked_png(encode_png(np.asarray(image)), with_checksum=False)
-    return False
+            again = marks.marked_png(encode_png(np.asarray(image)), with_checksum=False)
+            return "" if again == file.read_bytes() else None
+    return None
 
 
 def _has_old_mark(video: Path) -> bool:

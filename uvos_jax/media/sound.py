@@ -1,7 +1,9 @@
 """Carrying a video's sound over to a new file."""
 
 from collections.abc import Generator, Iterable, Iterator
+from contextlib import nullcontext
 from fractions import Fraction
+from pathlib import Path
 from typing import Any
 
 import av
@@ -10,6 +12,7 @@ from av.container import InputContainer, OutputContainer
 from uvos_jax.errors import InputError
 from uvos_jax.media.container import open_container, picture_stream, seconds
 from uvos_jax.media.joins import JOINABLE, picture_on_one_clock, shifted, sound_on_one_clock
+from uvos_jax.media.stream import Stream
 from uvos_jax.media.video import Video
 
 # Codecs that each container holds and that players then accept. Any other is encoded anew.
@@ -34,18 +37,27 @@ _LOWEST_MP3_RATE = 16000  # in MP4
 _LABELS = ("language", "title", "name")
 
 
-def copy_sound(video: Video, output: OutputContainer) -> Generator[Fraction, None, None]:
+def copy_sound(video: Video, output: OutputContainer) -> Generator[Fraction | None, None, None]:
     """Write the sound between the video's start and end, yielding the time reached as it goes.
 
     The first step only adds the tracks to `output`, as they must all exist before any packet.
+    It yields None when a stream has no more sound yet.
     """
-    with open_container(video.path) as source:
+    opened = (
+        nullcontext(video.container)
+        if isinstance(video, Stream)
+        else open_container(Path(video.path))
+    )
+    with opened as source:
         # A track without a decoder, such as an iPhone's spatial one, repeats the main track.
         streams = [s for s in source.streams.audio if s.codec_context and s.codec_context.rate]
         tracks = {stream.index: _add_track(stream, output) for stream in streams}
         yield Fraction(-1)
         try:
             for packet in _chosen_packets(video, source, streams) if streams else ():
+                if packet is None:
+                    yield None
+                    continue
                 time = seconds(packet.stream, packet.pts)
                 track, is_copy = tracks[packet.stream_index]
                 if is_copy:
@@ -66,12 +78,19 @@ def copy_sound(video: Video, output: OutputContainer) -> Generator[Fraction, Non
 
 def _chosen_packets(
     video: Video, source: InputContainer, streams: list[av.AudioStream]
-) -> Iterator[av.Packet]:
+) -> Iterator[av.Packet | None]:
     """Those between the start and the end, timed from the start."""
-    packets: Iterable[av.Packet] = source.demux(*streams)
-    if source.format.name in JOINABLE:
-        packets = sound_on_one_clock(packets, _shifts_of_pieces(video))
+    packets: Iterable[av.Packet | None]
+    if isinstance(video, Stream):
+        packets = video.sound()
+    elif source.format.name in JOINABLE:
+        packets = sound_on_one_clock(source.demux(*streams), _shifts_of_pieces(video))
+    else:
+        packets = source.demux(*streams)
     for packet in packets:
+        if packet is None:
+            yield None
+            continue
         if packet.pts is None or packet.dts is None or not packet.size:
             continue
         time = seconds(packet.stream, packet.pts) - video.origin
@@ -84,7 +103,7 @@ def _chosen_packets(
 
 def _shifts_of_pieces(video: Video) -> list[Fraction]:
     shifts: list[Fraction] = []
-    with open_container(video.path) as source:
+    with open_container(Path(video.path)) as source:
         stream = picture_stream(video.path, source)
         for packet in picture_on_one_clock(video.path, source.demux(stream), video.rate, shifts):
             if video.end is not None and seconds(stream, packet.dts) - video.origin > video.end:

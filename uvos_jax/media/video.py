@@ -7,6 +7,7 @@ from pathlib import Path
 
 import av
 import numpy as np
+from av.container import InputContainer
 from av.video.reformatter import Interpolation
 from PIL import Image
 
@@ -31,30 +32,37 @@ _Shown = tuple[np.ndarray, np.ndarray | None]  # RGB and alpha
 class Video:
     """The frames from `start` up to `end`, in seconds from the start of the file."""
 
+    is_stream = False
+
     def __init__(
         self, path: Path, start: Fraction = Fraction(0), end: Fraction | None = None
     ) -> None:
-        self.path, self.start, self.end = path, start, end
+        self.path: Path | str = path
+        self.start, self.end = start, end
         self.files: Sequence[Path] = [path]
+        self._live, self._threads = False, worker_count(8)
         if is_damaged(path):
             raise damaged(path)
         with open_container(path) as container:
             if has_zeroed_tail(path, container.format.name):
                 raise damaged(path)
-            stream = picture_stream(path, container)
-            check_size(path, stream.codec_context.height, stream.codec_context.width)
-            self.rate = Fraction(str(stream.guessed_rate or stream.average_rate or DEFAULT_RATE))
-            self.time_base = seconds(stream, 1) or 1 / self.rate
-            self.origin = min(seconds(s, s.start_time) for s in (stream, *container.streams.audio))
-            duration = Fraction(container.duration or 0, av.time_base)
-            span = min(duration, duration if end is None else end) - start
-            self.length = round(span * (stream.average_rate or self.rate)) if span > 0 else None
-            self._pixel_aspect = Fraction(str(stream.sample_aspect_ratio or 1))
-            self._is_avi = container.format.name == "avi"
-        self._decoder = Decoder(path, self.origin, self.rate)
+            self._describe(container)
+
+    def _describe(self, container: InputContainer) -> None:
+        stream = picture_stream(self.path, container)
+        check_size(self.path, stream.codec_context.height, stream.codec_context.width)
+        self.rate = Fraction(str(stream.guessed_rate or stream.average_rate or DEFAULT_RATE))
+        self.time_base = seconds(stream, 1) or 1 / self.rate
+        self.origin = min(seconds(s, s.start_time) for s in (stream, *container.streams.audio))
+        duration = Fraction(container.duration or 0, av.time_base)
+        span = min(duration, duration if self.end is None else self.end) - self.start
+        self.length = round(span * (stream.average_rate or self.rate)) if span > 0 else None
+        self._pixel_aspect = Fraction(str(stream.sample_aspect_ratio or 1))
+        self._is_avi = container.format.name == "avi"
+        self._decoder = Decoder(self.path, self.origin, self.rate)
 
     def __iter__(self) -> Iterator[Frame]:
-        decoded = deinterlace(self._from_just_before_start())
+        decoded = deinterlace(self._from_just_before_start(), self._live)
         before_end = takewhile(lambda timed: self.end is None or timed.time < self.end, decoded)
         chosen = (timed for timed in before_end if timed.time >= self.start)
         if not (first := next(chosen, None)):
@@ -67,12 +75,15 @@ class Video:
             pixels, alpha = show(frame)
             return Frame(f"{index:05d}", pixels, time - self.start, duration, alpha)
 
-        yield from map_ahead(convert, enumerate(chain([first], chosen)), worker_count(8))
+        yield from map_ahead(convert, enumerate(chain([first], chosen)), self._threads)
+
+    def _decoded(self) -> Iterator[Timed]:
+        return self._decoder.frames(self.start)
 
     def _from_just_before_start(self) -> Iterator[Timed]:
         """Deinterlacing looks one frame back."""
         before: list[Timed] = []
-        for timed in self._decoder.frames(self.start):
+        for timed in self._decoded():
             assume_matrix(timed.frame)
             if timed.time < self.start:
                 before = [timed]
@@ -93,7 +104,7 @@ class Video:
         is_mapped = needs_mapping(first.color_primaries, first.color_trc)
         icc = bytes(profile) if profile and not is_mapped else None
         is_raw = first.format.name.startswith(_RAW_16_BITS) and not is_mapped
-        white = self._white_level() if is_raw else bit_depth.FULL
+        white = self._white_level(first) if is_raw else bit_depth.FULL
 
         def upright(frame: av.VideoFrame, layout: str) -> np.ndarray:
             scaled = frame.reformat(width, height, layout, interpolation=_ACCURATE, threads=1)
@@ -118,6 +129,6 @@ class Video:
 
         return show
 
-    def _white_level(self) -> float:
+    def _white_level(self, first: av.VideoFrame) -> float:
         frames = (timed.frame.to_ndarray(format="rgb48le") for timed in self._decoder.frames())
         return bit_depth.white_level(self.path, frames)

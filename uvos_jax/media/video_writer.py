@@ -12,30 +12,39 @@ from av.container import OutputContainer
 from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 
 from uvos_jax.media.footage import Footage, Frame
-from uvos_jax.media.marks import BLANK_MARK, fill_in_mark
+from uvos_jax.media.marks import fill_in_mark, mark
 from uvos_jax.media.sound import copy_sound
+from uvos_jax.media.stream import Stream
 from uvos_jax.media.video import Video
 
 _BT709 = 1  # in FFmpeg's tags for the matrix, the primaries and the transfer
 
 
-def write_video(path: Path, frames: Iterable[Frame], source: Footage) -> int:
-    """Write grey, RGB or RGBA frames, and return their number. Alpha needs .mov, .webm or .mkv."""
+def write_video(
+    path: Path, frames: Iterable[Frame], source: Footage, stamp: str = "", fast: bool = False
+) -> int:
+    """Write grey, RGB or RGBA frames, and return their number. Alpha needs .mov, .webm or .mkv.
+
+    `fast` spends less time on compression.
+    """
+    if isinstance(source, Stream):
+        source.keep_sound()
     remaining = iter(frames)
     first = next(remaining)
     with ExitStack() as stack:
         # Matroska's own checksums would not survive the filling in of the mark.
         is_mp4 = path.suffix.lower() in (".mp4", ".mov")
         options = {"movflags": "+faststart"} if is_mp4 else {"write_crc32": "0"}
+        options["fflags"] = "+bitexact"  # no random ids, so that a job gives the same bytes again
         output = stack.enter_context(av.open(str(path), "w", container_options=options))
-        output.metadata["comment"] = BLANK_MARK
-        stream = _add_stream(output, first.pixels.shape, source)
+        output.metadata["comment"] = mark(stamp)
+        stream = _add_stream(output, first.pixels.shape, source, fast)
         sound = (
             stack.enter_context(closing(copy_sound(source, output)))
             if isinstance(source, Video)
             else iter(())
         )
-        heard = next(sound, None)
+        heard = next(sound, None) or Fraction(0)
 
         durations: dict[int, int] = {}  # encoders drop them, and the last one sets the length
 
@@ -45,22 +54,27 @@ def write_video(path: Path, frames: Iterable[Frame], source: Footage) -> int:
                 output.mux(packet)
 
         count, reformatter = 0, VideoReformatter()
-        for frame in chain([first], remaining):
-            picture = _to_yuv(frame.pixels, stream.codec_context.pix_fmt, reformatter)
-            picture.pts, picture.time_base = round(frame.time / source.time_base), source.time_base
-            durations[picture.pts] = round(frame.duration / source.time_base)
-            mux(stream.encode(picture))
-            while heard is not None and heard < frame.time:
-                heard = next(sound, None)
-            count += 1
-        mux(stream.encode(None))
+        try:
+            for frame in chain([first], remaining):
+                picture = _to_yuv(frame.pixels, stream.codec_context.pix_fmt, reformatter)
+                picture.pts = round(frame.time / source.time_base)
+                picture.time_base = source.time_base
+                durations[picture.pts] = round(frame.duration / source.time_base)
+                mux(stream.encode(picture))
+                while heard < frame.time and (reached := next(sound, None)) is not None:
+                    heard = reached
+                count += 1
+        finally:  # what a stopped stream has given is kept
+            mux(stream.encode(None))
         for _ in sound:
             pass
     fill_in_mark(path)
     return count
 
 
-def _add_stream(output: OutputContainer, shape: tuple[int, ...], source: Footage) -> av.VideoStream:
+def _add_stream(
+    output: OutputContainer, shape: tuple[int, ...], source: Footage, fast: bool
+) -> av.VideoStream:
     has_alpha, container = shape[2:] == (4,), output.format.name
     if has_alpha and container == "mov":
         codec, pixels, options = (
@@ -73,7 +87,7 @@ def _add_stream(output: OutputContainer, shape: tuple[int, ...], source: Footage
         options = {"crf": "18", "b": "0", "deadline": "realtime", "cpu-used": "6", "row-mt": "1"}
     else:  # H.264's 4:2:0 needs even sides. Without B-frames, uneven timestamps survive exactly.
         codec, pixels = "libx264", "yuv444p" if shape[0] % 2 or shape[1] % 2 else "yuv420p"
-        options = {"crf": "16", "preset": "veryfast", "bf": "0"}
+        options = {"crf": "16", "preset": "ultrafast" if fast else "veryfast", "bf": "0"}
     stream: av.VideoStream = output.add_stream(codec, rate=Fraction(source.rate), options=options)  # type: ignore[assignment]
     context = stream.codec_context
     context.height, context.width, context.pix_fmt = shape[0], shape[1], pixels

@@ -14,8 +14,9 @@ from uvos_jax.datasets.cue_files import depth_files, flow_files
 from uvos_jax.errors import InputError, Stopped
 from uvos_jax.inference import Segmenter
 from uvos_jax.inference.evaluation import score_segmenter
-from uvos_jax.inference.rendering import MODES
+from uvos_jax.inference.rendering import overlay
 from uvos_jax.inference.result import Result
+from uvos_jax.inference.segmentation import Segmentation
 from uvos_jax.models.network import Variables
 from uvos_jax.scoring import Protocol, Report
 from uvos_jax.settings import Settings
@@ -63,7 +64,9 @@ class Validation:
             if stop.is_set():
                 raise Stopped
             if len(overlays) < SHOWN and clip.name not in overlays:
-                overlays[clip.name] = resize_picture(MODES["overlay"](result), self.config.size)
+                overlays[clip.name] = resize_picture(
+                    overlay(Segmentation(result)), self.config.size
+                )
 
         for protocol in self.protocols:
             overlays.clear()
