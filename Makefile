@@ -37,7 +37,7 @@ test-gpu-lowering: $(VENV)/.dev
 
 # The same through XLA's CUDA compiler, on Linux. It needs no GPU, but downloads several GB.
 test-gpu-compile:
-	$(MAKE) .venv-cuda/.dev VENV=.venv-cuda JAX='jax[cuda12]==0.12.2'
+	$(MAKE) .venv-cuda/.dev VENV=.venv-cuda JAX='jax[cuda12]==0.12.1'
 	JAX_PLATFORMS=cpu .venv-cuda/bin/pytest tests/gpu/test_compiling.py $(TESTS)
 
 # Compares with PyTorch, timm, transformers and others: downloads of several GB.

@@ -36,8 +36,8 @@ from uvos_jax.cues.flow import Dis
 from uvos_jax.datasets.generated import ensure_generated
 from uvos_jax.inference.preprocessing import network_inputs
 from uvos_jax.metrics import region_similarity
-from uvos_jax.nn.attention import self_attention
 from uvos_jax.ops import window_attention
+from uvos_jax.ops.attention import self_attention
 from uvos_jax.ops.dispatch import configuration_of
 from uvos_jax.runtime.precision import Precision
 from uvos_jax.weights import read_model

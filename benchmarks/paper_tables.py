@@ -25,18 +25,14 @@ def multiply_adds(jaxpr: Any) -> int:
     """Of matrix products and convolutions, as the papers count them."""
     total = 0
     for equation in jaxpr.eqns:
-        inputs, outputs = (
-            math.prod(v[0].aval.shape) if v else 0 for v in (equation.invars, equation.outvars)
-        )
-        if equation.primitive.name == "dot_general":
+        name, outputs = equation.primitive.name, sum(v.aval.size for v in equation.outvars)
+        if name == "dot_general":
             (contracted, _), _ = equation.params["dimension_numbers"]
             total += outputs * math.prod(equation.invars[0].aval.shape[axis] for axis in contracted)
-        elif equation.primitive.name in ("conv_general_dilated", "custom_vjp_call") and inputs:
-            total += outputs * math.prod(
-                equation.invars[1].aval.shape[:3]
-            )  # the second: depthwise on a CPU
-        else:
-            total += sum(map(multiply_adds, jaxprs_in_params(equation.params)))
+        elif name == "conv_general_dilated":
+            total += outputs * math.prod(equation.invars[1].aval.shape[:3])
+        else:  # the last branch of `platform_dependent` is the plain form
+            total += sum(map(multiply_adds, list(jaxprs_in_params(equation.params))[-1:]))
     return total
 
 

@@ -29,6 +29,10 @@ TINY = {
 }
 
 
+def normal(*shape):
+    return np.random.default_rng(sum(shape)).normal(size=shape).astype(np.float32)
+
+
 def random_variables(module, *inputs, seed=0, **options):
     """Variables without zeros or ones that would hide a mistake, made without compiling."""
     rng = np.random.default_rng(seed)

@@ -4,7 +4,7 @@ import flax.linen as nn
 import jax.numpy as jnp
 
 from uvos_jax.models import Network
-from uvos_jax.nn.convolution import ConvNorm
+from uvos_jax.nn.residual import ConvNorm
 from uvos_jax.training import default_config
 
 

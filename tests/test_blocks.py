@@ -1,26 +1,16 @@
 """Each block against its paper's equations, written out in NumPy."""
 
-import functools
-
 import flax.linen
 import jax
 import numpy as np
 import pytest
 
 from benchmarks.window_attention_oracle import exact_window_attention
-from tests.helpers import assert_trees_close, random_variables
+from tests.helpers import assert_trees_close, normal, random_variables
 from uvos_jax import nn
-from uvos_jax.nn.attention import self_attention
-from uvos_jax.nn.convolution import ConvNorm
-from uvos_jax.nn.convolve import convolve
-from uvos_jax.nn.covariance import mean_and_covariance
 from uvos_jax.nn.resize import resize
 from uvos_jax.nn.transformer_block import gelu
-from uvos_jax.nn.winograd import winograd
-
-
-def normal(*shape):
-    return np.random.default_rng(sum(shape)).normal(size=shape).astype(np.float32)
+from uvos_jax.ops.attention import self_attention
 
 
 def run(module, *inputs):
@@ -182,105 +172,23 @@ def test_resize_is_bilinear_between_pixel_centres(size):
     np.testing.assert_allclose(resize(MAPS[1], size), upsample(MAPS[1], size), atol=1e-6)
 
 
-def with_gradients(function, *inputs):
-    loss = jax.value_and_grad(lambda *a: jax.numpy.sin(function(*a)).sum(), range(len(inputs)))
-    return jax.jit(loss)(*inputs)
-
-
-def xla_convolve(x, kernel, stride=1):
-    margins, layout = [(len(kernel) // 2,) * 2] * 2, ("NHWC", "HWIO", "NHWC")
-    groups = x.shape[-1] // kernel.shape[2]
-    return jax.lax.conv_general_dilated(
-        x, kernel, (stride,) * 2, margins, None, None, layout, groups
-    )
-
-
-@pytest.mark.parametrize(
-    ("shape", "kernel", "stride"),
-    [
-        ((2, 5, 6, 4), (3, 3, 1, 4), 1),
-        ((2, 6, 8, 4), (3, 3, 1, 4), 2),
-        ((1, 7, 5, 4), (3, 3, 1, 4), 2),
-        ((1, 7, 8, 2), (5, 5, 1, 2), 3),
-        ((2, 5, 6, 6), (3, 3, 6, 2), 1),
-        ((2, 5, 6, 2), (3, 3, 2, 6), 1),
-        ((2, 7, 6, 6), (3, 3, 6, 2), 2),
-        ((2, 7, 6, 2), (3, 3, 2, 6), 2),
-    ],
-)
-def test_every_form_of_convolution_has_xlas_result_and_gradients(shape, kernel, stride):
-    inputs = normal(*shape), normal(*kernel) / 3
-    ours, xlas = (
-        with_gradients(functools.partial(f, stride=stride), *inputs)
-        for f in (convolve, xla_convolve)
-    )
-    assert_trees_close(ours, xlas, 2e-5)
-
-
-@pytest.mark.parametrize("shape", [(2, 22, 25, 16), (1, 3, 172, 64)])
-def test_winograd_has_xlas_result_and_gradients_on_maps_that_tiles_do_not_fit(shape):
-    x, kernel = normal(*shape), normal(3, 3, shape[-1], shape[-1] + 1) / (3 * shape[-1] ** 0.5)
-    assert "winograd" in str(jax.make_jaxpr(functools.partial(with_gradients, convolve))(x, kernel))
-    with jax.enable_x64():
-        exact = np.float64(x), np.float64(kernel)
-        expected = jax.device_get(with_gradients(xla_convolve, *exact))
-        assert_trees_close(jax.device_get(with_gradients(convolve, *exact)), expected, 1e-10)
-    np.testing.assert_allclose(winograd(x, kernel), xla_convolve(x, kernel), atol=5e-5)
-
-
-def test_bfloat16_is_kept_from_winograd():
-    x, kernel = normal(1, 24, 24, 64), normal(3, 3, 64, 64)
-    assert "winograd" in str(jax.make_jaxpr(convolve)(x, kernel))
-    assert "winograd" not in str(jax.make_jaxpr(convolve)(x.astype(jax.numpy.bfloat16), kernel))
-
-
-def test_a_parameter_of_the_wrong_shape_is_refused_by_name():
-    variables = random_variables(ConvNorm(4), MAPS[0], train=False)
-    with pytest.raises(flax.errors.ScopeParamShapeError, match="kernel"):
-        ConvNorm(5).apply(variables, MAPS[0], False)
-
-
 def test_gelu_is_flaxs_exact_one():
     x = np.linspace(-12, 12, 999, dtype=np.float32)
     np.testing.assert_allclose(gelu(x), flax.linen.gelu(x, approximate=False), atol=3e-6)
 
 
-@pytest.mark.parametrize("platform", ["cpu", "gpu"])
-@pytest.mark.parametrize(("size", "features"), [(3, 2), (1, 2), (1, 24)])
-def test_conv_norm_is_flaxs_batch_norm_of_the_joined_maps(monkeypatch, platform, size, features):
-    monkeypatch.setattr(jax, "default_backend", lambda: platform)
-    layer, maps = ConvNorm(features, size), [MAPS[0] + 2, MAPS[1]]
-    variables, maps = jax.tree.map(np.float64, (random_variables(layer, maps, train=False), maps))
+def test_low_rank_starts_as_its_layer_and_learns_only_the_change():
+    x, layer = normal(3, 5), flax.linen.Dense(4)
+    wrapped = nn.LowRank(layer, rank=2)
+    start = wrapped.init(jax.random.key(0), x)["params"]
+    own = {name: start[name] for name in ("kernel", "bias")}
+    np.testing.assert_array_equal(
+        *(m.apply({"params": p}, x) for m, p in [(wrapped, start), (layer, own)])
+    )
 
-    def ours(params, maps, train):
-        return layer.apply(variables | {"params": params}, maps, train, mutable="batch_stats")
-
-    def flaxs(params, maps, train):
-        y = xla_convolve(
-            jax.numpy.concatenate([maps[0], resize(maps[1], (8, 10))], -1), params["kernel"]
-        )
-        norm = {"params": params["norm"], "batch_stats": variables["batch_stats"]["norm"]}
-        y, state = flax.linen.BatchNorm(not train, momentum=0.9).apply(
-            norm, y, mutable="batch_stats"
-        )
-        return y, {"batch_stats": {"norm": state["batch_stats"]}}
-
-    def outcome(function):
-        inputs = variables["params"], maps
-        results = jax.jit(lambda: [function(*inputs, train) for train in (False, True)])()
-        return results, with_gradients(lambda *a: function(*a, True)[0], *inputs)
-
-    with jax.enable_x64():
-        assert_trees_close(outcome(ours), outcome(flaxs), 1e-6)
-
-
-def test_the_covariances_gradient_is_autodiffs():
-    def plain(rows):
-        return rows.mean(1), jax.vmap(lambda x: jax.numpy.cov(x.T, bias=True))(rows)
-
-    def outcome(function):
-        return with_gradients(
-            lambda x: function(x)[0][:, None] + function(x)[1], normal(2, 9, 4) + 1
-        )
-
-    assert_trees_close(outcome(mean_and_covariance), outcome(plain), 1e-5)
+    actual, variables = run(wrapped, x)
+    params = variables["params"]
+    change = x @ params["low_rank_down"] @ params["low_rank_up"]
+    np.testing.assert_allclose(actual, dense(x, params) + change, atol=1e-5)
+    gradients = jax.grad(lambda v: wrapped.apply(v, x).sum())(variables)["params"]
+    assert {name for name, gradient in gradients.items() if not gradient.any()} == {"kernel"}

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -10,7 +9,7 @@ import pytest
 from jax.extend.core import jaxprs_in_params
 from scipy import ndimage
 
-from tests.helpers import random_variables, stored_example, tiny_model
+from tests.helpers import normal, random_variables, stored_example, tiny_model
 from uvos_jax.cues import raft
 from uvos_jax.inference.preprocessing import network_inputs
 from uvos_jax.models import MixedTransformer, MotionGuidedNet
@@ -64,16 +63,15 @@ def test_depth_reaches_the_other_streams_only_through_the_local_non_local_block(
     assert not np.allclose(frame_tokens(0.0), frame_tokens(1.0))
 
 
-def test_a_block_of_ones_own_gets_the_options_that_it_declares():
-    class Shift(nn.Module):
-        window: int
-
-        @nn.compact
-        def __call__(self, appearance, motion):
-            return appearance + self.param("shift", nn.initializers.zeros, (self.window,)).sum()
-
-    _, variables, _ = tiny_model(MotionGuidedNet, guidance=Shift, window=7)
-    assert variables["params"]["guidance_3"]["shift"].shape == (7,)
+@pytest.mark.parametrize("kind", [MotionGuidedNet, MixedTransformer])
+def test_a_whole_network_in_bfloat16_is_near_float32(kind):
+    network, variables, _ = tiny_model(kind)
+    pictures = normal(2 + network.uses_depth, 1, 64, 64, 3)
+    exact, rounded = (
+        jax.jit(network.apply)(variables, *pictures.astype(dtype))
+        for dtype in (jnp.float32, jnp.bfloat16)
+    )
+    assert 0 < np.std(rounded - exact) < 0.05 * np.std(exact)
 
 
 def test_rafts_look_up_samples_the_pooled_volume():

@@ -144,7 +144,7 @@ def test_flash_attention_is_chosen_where_it_applies_and_takes_odd_lengths_on_its
 def test_cpu_options_are_left_out_by_an_xla_that_has_dropped_them(monkeypatch, options):
     monkeypatch.setattr(jax, "__version_info__", (0, 99))
     monkeypatch.setattr("platform.machine", lambda: "x86_64")
-    assert compiling.compiler_options.__wrapped__() == compiling.EIGEN_PRODUCTS
+    assert compiling.compiler_options.__wrapped__().items() >= compiling.EIGEN_PRODUCTS.items()
     monkeypatch.setattr(compiling, "EIGEN_PRODUCTS", options)
     assert compiling.compiler_options.__wrapped__() is None
 

@@ -35,6 +35,7 @@ from uvos_jax.training.config import network_of
 from uvos_jax.weights import Model, Preprocessing, estimators, export_model, names, read_model
 from uvos_jax.weights.backbones import starting_variables
 from uvos_jax.weights.description import describe
+from uvos_jax.weights.migration import with_present_names
 from uvos_jax.weights.store import SHIPPED
 
 STORED = ROOT / "tests/stored/format1"
@@ -79,7 +80,7 @@ def test_a_format_1_run_resumes(data, tmp_path, capsys):
 def test_a_low_rank_run_with_moments_for_its_frozen_kernels_resumes_as_it_did(data, tmp_path):
     """Release 0.3.0 stored both steps. It is float32's rounding that the tolerance allows for."""
     workdir = shutil.copytree(LOW_RANK / "run", tmp_path / "run")
-    expected = saved(workdir, 3)
+    expected = with_present_names(saved(workdir, 3))
     shutil.rmtree(workdir / "checkpoints/3")
     uvos_jax.train(load_config(LOW_RANK / "config.py"), workdir, data)
     resumed = saved(workdir, 3)

@@ -29,12 +29,12 @@ def mixed_pair() -> tuple[Model, torch.nn.Module]:
         mixed_torch.MixedNet().eval(),
     )
     for name, parameter in baseline.named_parameters():
-        if name.endswith(("scales", "position", "summary", "modality")):
+        if name.endswith(("scales", "position", "class_token", "modality")):
             parameter.normal_(0, 0.3)
 
     tensors = {name: tensor.numpy().copy() for name, tensor in baseline.state_dict().items()}
     tensors["position"] = tensors["position"].transpose(0, 2, 3, 1)
-    tensors["summary"], tensors["modality"] = tensors["summary"][0], tensors["modality"][0]
+    tensors["class_token"], tensors["modality"] = tensors["class_token"][0], tensors["modality"][0]
     for block in [name.removesuffix(".scales") for name in tensors if name.endswith(".scales")]:
         scales, gate = tensors[f"{block}.scales"], tensors[f"{block}.parts.1.gate.weight"]
         for part, scale in zip(("attention", "enhancement", "mlp"), scales, strict=True):

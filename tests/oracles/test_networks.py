@@ -44,44 +44,40 @@ def check(ours, theirs, tolerance):
     assert error < tolerance
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_mobilenet_matches_timm(dtype):
+def test_mobilenet_matches_timm():
+    """In float64, as this network amplifies float32's rounding to over 1e-4."""
     network = MotionGuidedNet()
     variables = starting_variables(network, backbone=backbone_file(network))
     oracle = timm.create_model(
         "mobilenetv2_100.ra_in1k", pretrained=True, features_only=True
     ).eval()
-    variables = jax.tree.map(lambda x: np.array(x, dtype), variables)
-    oracle.to(getattr(torch, dtype))
+    variables = jax.tree.map(np.float64, variables)
+    picture = np.float64(PICTURES[0][:, :192, :320])
+    stages = oracle.double()(torch.tensor(picture).permute(0, 3, 1, 2))[1:]
     for stream in "appearance", "motion":
-        x, own = (
-            np.array(PICTURES[0], dtype),
-            {name: tree[stream] for name, tree in variables.items()},
-        )
-        for stage, expected in enumerate(oracle(torch.tensor(x).permute(0, 3, 1, 2))[1:]):
-            with jax.enable_x64(dtype == "float64"):
+        x, own = picture, {name: tree[stream] for name, tree in variables.items()}
+        for stage, expected in enumerate(stages):
+            with jax.enable_x64():
                 x = np.array(jax.jit(MobileNetV2().apply, static_argnums=2)(own, x, stage))
-            check(x.transpose(0, 3, 1, 2), expected, 1e-4)
+            check(x.transpose(0, 3, 1, 2), expected, 1e-9)
 
 
-@pytest.mark.parametrize(("shared", "dtype"), [(True, "float32"), (False, "float64")])
-def test_the_encoder_starts_as_dinov2(shared, dtype):
-    """A flow picture is compared in float64, as PyTorch's own float32 is off by 6e-4 on it."""
+@pytest.mark.parametrize("shared", [True, False])
+def test_the_encoder_starts_as_dinov2(shared):
+    """In float64, as PyTorch's own float32 is off by 6e-4 on a flow picture."""
     network = MixedTransformer(depth=False, mixing=False, shared_projections=shared)
     variables = starting_variables(network, backbone=backbone_file(network))
-    second = PICTURES[0][:, ::-1, ::-1] if dtype == "float32" else PICTURES[1]
-    pictures = [np.array(p[:, :192, :320], dtype) for p in (PICTURES[0], second)]
-    oracle = transformers.Dinov2Model.from_pretrained("facebook/dinov2-small", dtype=dtype).eval()
-    with jax.enable_x64(dtype == "float64"):
-        run = jax.jit(functools.partial(network.apply, capture_intermediates=True))
-        tokens = np.array(
-            run(variables, *pictures)[1]["intermediates"]["encoder_11"]["__call__"][0]
-        )
+    pictures = [np.float64(picture[:, :192, :320]) for picture in PICTURES[:2]]
+    oracle = transformers.Dinov2Model.from_pretrained("facebook/dinov2-small", dtype="float64")
+    with jax.enable_x64():
+        encode = functools.partial(network.apply, method="encode", capture_intermediates=True)
+        captured = jax.jit(encode)(variables, *pictures)[1]["intermediates"]
+        tokens = np.array(captured["encoder_11"]["__call__"][0])
         for modality, picture in enumerate(pictures):
             patches = torch.tensor(np.array(resize(picture, (168, 280)))).permute(0, 3, 1, 2)
             check(
                 oracle.layernorm(torch.tensor(tokens[:, modality])),
-                oracle(patches).last_hidden_state,
+                oracle.eval()(patches).last_hidden_state,
                 1e-4,
             )
 
@@ -91,8 +87,15 @@ def test_the_motion_network_matches_its_baseline():
     logits = jax.jit(network.apply)(variables, *PICTURES[:2])
     check(logits, oracle(*map(nchw, PICTURES[:2]))[:, 0], 1e-3)
     check(flow_picture(FLOW[0]), motion_torch.flow_picture(FLOW[0]), 1e-5)
+
+    # The stored logits are the oracle's float32 on another CPU, so they have its kind of error.
     inputs, stored = stored_example()
-    check(stored, oracle(*map(nchw, network_inputs(preprocessing, *inputs)))[0, 0, ::7, ::7], 1e-4)
+    pictures = [nchw(x) for x in network_inputs(preprocessing, *inputs)]
+    rounded = oracle(*pictures)[0, 0, ::7, ::7]
+    exact = oracle.double()(*(x.double() for x in pictures))[0, 0, ::7, ::7]
+    own_error = (rounded - exact).abs().max().item()
+    print(f"the oracle's float32 is off by {own_error:.1e}")
+    check(stored, exact, 3 * own_error)
 
 
 def test_the_mixed_transformer_matches_its_baseline():

@@ -7,8 +7,7 @@ from jaxtyping import Array, Float
 
 from uvos_jax.models.patches import PatchEmbedding
 from uvos_jax.nn import MixedAttention
-from uvos_jax.nn.convolution import Conv
-from uvos_jax.nn.linear import linear
+from uvos_jax.nn.layers import Conv, Dense
 from uvos_jax.nn.resize import resize
 from uvos_jax.nn.transformer_block import feed_forward, gelu
 
@@ -57,20 +56,19 @@ class Dpt(nn.Module):
                 x = x + residual(maps.pop(), f"fusion_{level}_residual1")
             # The 1x1 commutes with the upsampling, and costs a quarter before it.
             x = residual(x, f"fusion_{level}_residual2")
-            x = double(linear(x, self.fusion_width, f"fusion_{level}_project"))
+            x = double(Dense(self.fusion_width, name=f"fusion_{level}_project")(x))
         x = double(Conv(self.fusion_width // 2, name="head_0")(x))
         x = nn.relu(Conv(32, name="head_2")(x)).astype(jnp.float32)
-        return nn.relu(linear(x, 1, "head_4"))[..., 0]
+        return nn.relu(Dense(1, name="head_4")(x))[..., 0]
 
     @nn.nowrap
     def reassemble(self, tokens: Float[Array, "B N D"], level: int) -> Float[Array, "B h w F"]:
         """Give each patch the class token, and make a map at the level's stride."""
         patches, width = tokens[:, 1:], self.neck_widths[level]
         both = jnp.concatenate([patches, jnp.broadcast_to(tokens[:, :1], patches.shape)], -1)
-        x = gelu(linear(both, self.width, f"readout_{level}"))
-        x = rearrange(
-            linear(x, width, f"project_{level}"), "b (h w) c -> b h w c", h=self.side // PATCH
-        )
+        x = gelu(Dense(self.width, name=f"readout_{level}")(both))
+        x = Dense(width, name=f"project_{level}")(x)
+        x = rearrange(x, "b (h w) c -> b h w c", h=self.side // PATCH)
         if level < 2:  # a transposed convolution whose windows do not overlap
             factor, zeros = 4 >> level, nn.initializers.zeros
             kernel = self.param(f"spread_{level}_weight", zeros, (width, width, factor, factor))

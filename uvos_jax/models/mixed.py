@@ -1,10 +1,10 @@
 """The depth-guided mixed transformer: section 3 and figure 1 of its paper, on DINOv2-S."""
 
+import functools
 import math
 import re
 from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from itertools import accumulate
 from typing import Any
 
 import flax.linen as nn
@@ -13,24 +13,23 @@ import jax.numpy as jnp
 from einops import rearrange
 from jaxtyping import Array, Float
 
+from uvos_jax.models.blocks import Block, configured
 from uvos_jax.models.edges import EdgeRefiner
-from uvos_jax.models.network import Block, Network
-from uvos_jax.models.patches import PatchEmbedding
-from uvos_jax.nn import LocalNonLocal, MixedAttention
-from uvos_jax.nn.linear import ADAPTERS, frozen_kernels, linear
+from uvos_jax.models.mixed_decoder import Decoder, split_like
+from uvos_jax.models.mixed_encoder import SKIPS, Encoder, Features, Grid, Picture, Tokens
+from uvos_jax.models.network import Network
+from uvos_jax.nn import LocalNonLocal, MixedAttention, TokenBlock
+from uvos_jax.nn.layers import Dense
+from uvos_jax.nn.low_rank import ADAPTERS, frozen_kernels
 from uvos_jax.nn.resize import resize
 from uvos_jax.nn.transformer_block import TransformerBlock
 from uvos_jax.runtime.compiling import compiler_options
 from uvos_jax.runtime.precision import Precision
 
-PATCH = 14  # DINOv2's patch
+__all__ = ["MAP_STRIDE", "SKIPS", "MixedTransformer"]
+
 TOKEN_STRIDE = 16  # input pixels to a token: pictures shrink by 14/16 on their way in
 MAP_STRIDE = 8  # of the decoder's output
-SKIPS = 3  # encoder layers that the decoder reads
-
-Picture = Float[Array, "B H W 3"]
-Tokens = Float[Array, "B _ D"]  # of one modality, with its class token first
-Features = Float[Array, "B _ 3*D"]  # a modality's normalised tokens after each of the skips' layers
 
 
 class MixedTransformer(Network):
@@ -54,7 +53,7 @@ class MixedTransformer(Network):
         frozen_layers: the embedding and this many of the encoder's first layers stay as they
             start. They are plain ViT blocks, and see each modality alone.
         half_size_cues: flow and depth have half as many tokens along each side. Blocks then get
-            all modalities end to end, as [B, 1, N, D], and their lengths as a field `counts`.
+            all modalities end to end, as [B, 1, N, D], and their lengths as `TokenBlock.counts`.
         hints: each modality enters the decoder through a projection of its own, and each frame
             token is given the cues at its place. Otherwise the skips enter one after another.
         coarse_head: take logits from the decoder's map as well, which the last head corrects.
@@ -109,70 +108,27 @@ class MixedTransformer(Network):
         """Each modality's tokens from half way, three quarters of the way and the end."""
         if self.depth != (depth is not None):
             raise ValueError(f"depth={self.depth}, so pass {2 + self.depth} pictures")
-        embedding = PatchEmbedding(self.width, PATCH, self.position_grid, name="embedding")
-        tokens, after_layers = [], []
+        encoder = Encoder(
+            functools.partial(self.mixed_layer, self.heads),
+            functools.partial(MixedAttention, self.heads, implementation=self.implementation),
+            **self.options("width", "layers", "position_grid", "frozen_layers", "low_rank"),
+            name="encoder",
+        )
+        nn.share_scope(self, encoder)  # its parameters are stored without a prefix
+        pictures = [frame, flow] if depth is None else [frame, flow, depth]
         with self.products():
-            for picture, grid in zip(
-                (frame, flow, depth), self.grids(frame.shape[1:3]), strict=False
-            ):
-                tokens.append(embedding(resize(picture, [side * PATCH for side in grid])))  # type: ignore[arg-type]
-
-            for layer in range(self.frozen_layers):
-                attention = self.configured(MixedAttention, shared_projections=True, low_rank=0)
-                block = TransformerBlock(attention, name=f"encoder_{layer}")
-                tokens = [jax.lax.stop_gradient(block(x[:, None])[:, 0]) for x in tokens]
-                after_layers.append(tokens)
-            if self.frozen_layers < self.layers:
-                modality = self.param(
-                    "modality", nn.initializers.zeros, (len(tokens), 1, self.width)
-                )
-                tokens = [x + m.astype(x.dtype) for x, m in zip(tokens, modality, strict=True)]
-            for layer in range(self.frozen_layers, self.layers):
-                tokens = self.block(tokens, self.heads, f"encoder_{layer}", self.low_rank)
-                after_layers.append(tokens)
-
-        learns, skips = not self.has_frozen_encoder, []
-        for index in range(SKIPS):
-            norm = nn.LayerNorm(
-                1e-5, frame.dtype, use_bias=learns, use_scale=learns, name=f"skip_norm_{index}"
-            )
-            skips.append(map(norm, after_layers[max(self.layers * (2 + index) // 4 - 1, 0)]))
-        return [jnp.concatenate(own, -1) for own in zip(*skips, strict=True)]
+            return encoder(pictures, self.grids(frame.shape[1:3]))
 
     @nn.compact
     def decode(
         self, features: Sequence[Features], size: Sequence[int]
     ) -> Float[Array, "B H/8 W/8 C"]:
         """From the features of pictures of this height and width to one map."""
-        grids, width = self.grids(size), self.width // 2
-
-        def on_frame_grid(tokens: Sequence[Tokens]) -> list[Float[Array, "B h w D"]]:
-            return [
-                resize(x[:, 1:].reshape(len(x), *grid, -1), grids[0])  # without the class token
-                for x, grid in zip(tokens, grids, strict=True)
-            ]
-
-        def skip(index: int) -> list[Tokens]:
-            layer = jnp.split(jnp.concatenate(features, 1), SKIPS, -1)[index]
-            return _split_like(linear(layer, width, f"skip_{index}"), features)
-
+        layer = functools.partial(self.mixed_layer, max(self.heads // 2, 1))
+        decoder = Decoder(layer, self.width // 2, self.hints, name="decoder")
+        nn.share_scope(self, decoder)
         with self.products():
-            if self.hints:
-                tokens = [linear(x, width, f"entry_{t}") for t, x in enumerate(features)]
-                hint = linear(jnp.concatenate(on_frame_grid(tokens)[1:], -1), width, "hint")
-                tokens[0] += jnp.pad(
-                    rearrange(hint, "b h w d -> b (h w) d"), [(0, 0), (1, 0), (0, 0)]
-                )
-            else:
-                tokens = skip(2)
-            for layer in range(2):
-                if not self.hints:
-                    tokens = jax.tree.map(jnp.add, tokens, skip(1 - layer))
-                tokens = self.block(tokens, max(self.heads // 2, 1), f"decoder_{layer}")
-
-            x = jnp.concatenate(on_frame_grid(tokens), -1)
-            x = linear(nn.LayerNorm(1e-5, dtype=x.dtype, name="merge_norm")(x), self.width, "merge")
-        return rearrange(x, "b h w (c y x) -> b (h y) (w x) c", y=2, x=2)
+            return decoder(features, self.grids(size))
 
     @nn.compact
     def segment(
@@ -192,27 +148,29 @@ class MixedTransformer(Network):
     ) -> Float[Array, "B H W"]:
         maps = maps.astype(jnp.promote_types(maps.dtype, jnp.float32))
         background = nn.initializers.constant(-2.0)
-        return resize(linear(maps, 1, "coarse", bias_init=background), size)[..., 0]
+        return resize(Dense(1, name="coarse", bias_init=background)(maps), size)[..., 0]
 
     @nn.nowrap
-    def block(
-        self, tokens: Sequence[Tokens], heads: int, name: str, low_rank: int = 0
-    ) -> list[Tokens]:
-        """Add a block over all modalities."""
+    def mixed_layer(self, heads: int, tokens: Sequence[Tokens], name: str) -> list[Tokens]:
+        """Add a block over all modalities to the calling module."""
         counts = tuple(x.shape[1] for x in tokens) if self.half_size_cues else None
-        enhancement = None
-        if self.enhancement:
-            enhancement = self.configured(
-                self.enhancement, heads=self.channel_heads or heads, low_rank=0, counts=counts
-            )
-        attention = self.configured(self.attention, heads=heads, low_rank=low_rank, counts=counts)
-        kind = nn.remat(TransformerBlock) if self.remat else TransformerBlock
-        block = kind(attention, enhancement, self.serial, low_rank, name=name)
+
+        def with_options(block: Block, heads: int) -> Block:
+            mixing = self.options("mixing", "shared_projections", "implementation")
+            shape = {"heads": heads, "counts": counts}
+            return configured(block, {TokenBlock: shape, MixedAttention: mixing})
+
+        block = (nn.remat(TransformerBlock) if self.remat else TransformerBlock)(
+            with_options(self.attention, heads),
+            self.enhancement and with_options(self.enhancement, self.channel_heads or heads),
+            self.serial,
+            name=name,
+        )
         x = jnp.concatenate(tokens, 1)[:, None] if counts else jnp.stack(tokens, 1)
-        return _split_like(rearrange(block(x), "b t n d -> b (t n) d"), tokens)
+        return split_like(rearrange(block(x), "b t n d -> b (t n) d"), tokens)
 
     @nn.nowrap
-    def grids(self, size: Sequence[int]) -> list[tuple[int, ...]]:
+    def grids(self, size: Sequence[int]) -> list[Grid]:
         """The rows and columns of each modality's tokens."""
         cue_stride = TOKEN_STRIDE * (1 + self.half_size_cues)
         strides = TOKEN_STRIDE, *[cue_stride] * (1 + self.depth)
@@ -235,7 +193,7 @@ class MixedTransformer(Network):
         return self.clone(bfloat16_products=Precision.choose(precision).bfloat16_products)
 
     @nn.nowrap
-    def compiler_options(self) -> dict[str, str] | None:
+    def compiler_options(self) -> dict[str, Any] | None:
         return compiler_options(self.bfloat16_products)
 
     @nn.nowrap
@@ -251,7 +209,3 @@ class MixedTransformer(Network):
         layers = [f"encoder_{layer}/" for layer in range(self.frozen_layers)]
         modules = ("embedding/", *layers) if layers else ()
         return frozen_kernels(paths) | {path for path in paths if path.startswith(modules)}
-
-
-def _split_like(joined: Tokens, parts: Sequence[Array]) -> list[Tokens]:
-    return jnp.split(joined, list(accumulate(part.shape[1] for part in parts[:-1])), 1)

@@ -3,7 +3,7 @@
 import flax.linen as nn
 from jaxtyping import Array, Float
 
-from uvos_jax.nn.convolution import ConvNorm
+from uvos_jax.nn.residual import ConvNorm
 
 # Expansion, channels, repeats and stride of each group of blocks.
 GROUPS = (

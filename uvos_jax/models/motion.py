@@ -6,9 +6,10 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from uvos_jax.models.blocks import Block, configured
 from uvos_jax.models.mobilenet import STAGES, MobileNetV2
-from uvos_jax.models.network import Block, Network
-from uvos_jax.nn import MotionGuidance, ProgressiveFusion
+from uvos_jax.models.network import Network
+from uvos_jax.nn import CoAttention, Fusion, MotionGuidance, ProgressiveFusion
 
 
 class MotionGuidedNet(Network):
@@ -63,15 +64,19 @@ class MotionGuidedNet(Network):
             appearance = appearance_stream(appearance, stage, learns)
             motion = motion_stream(motion, stage, learns)
             if stage and self.guidance:
-                guided = self.configured(self.guidance)(name=f"guidance_{stage}")(
-                    appearance, motion
-                )
+                guidance = self.configured_guidance(self.guidance)(name=f"guidance_{stage}")
+                guided = guidance(appearance, motion)
                 appearance, motion = guided if isinstance(guided, tuple) else (guided, motion)
             maps.append(jnp.concatenate([appearance, motion], -1))
 
         widths = tuple(x.shape[-1] // 2 for x in maps[:-1])
-        fused = self.configured(self.fusion, widths=widths)(name="fusion")(maps, train)
+        fused = configured(self.fusion, {Fusion: {"widths": widths}})(name="fusion")(maps, train)
         return self.logits(fused, frame.shape[1:3])
+
+    @nn.nowrap
+    def configured_guidance(self, block: Block) -> Block:
+        options = self.options("window", "cascade", "reduction", "gated", "implementation")
+        return configured(block, {MotionGuidance: options, CoAttention: self.options("reduction")})
 
     @nn.nowrap
     def parameter_group(self, path: str) -> str:

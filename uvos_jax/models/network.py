@@ -2,8 +2,7 @@
 
 import dataclasses
 import functools
-import inspect
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import flax.linen as nn
@@ -12,13 +11,12 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from uvos_jax.errors import refuse_all
-from uvos_jax.nn.linear import linear
+from uvos_jax.nn.layers import Dense
 from uvos_jax.nn.resize import resize
 from uvos_jax.runtime.compiling import compiler_options
 
 STRIDE = 32  # both sides of an input are multiples of this
 
-Block = Callable[..., nn.Module]
 Variables = dict[str, Any]
 
 
@@ -45,7 +43,7 @@ class Network(nn.Module):
         return self
 
     @nn.nowrap
-    def compiler_options(self) -> dict[str, str] | None:
+    def compiler_options(self) -> dict[str, Any] | None:
         """What makes it fastest on this machine, for the outermost `jax.jit`."""
         return compiler_options()
 
@@ -59,20 +57,9 @@ class Network(nn.Module):
         return [f.name for f in dataclasses.fields(cls) if f.name not in ("parent", "name")]
 
     @nn.nowrap
-    def options(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self.option_names()}
-
-    @nn.nowrap
-    def configured(self, block: Block, **extra: Any) -> Block:
-        """Give a block those of `extra` and of this network's options that it has fields for.
-
-        A researcher's block therefore declares only the settings that it wants.
-        """
-        wanted = inspect.signature(block).parameters.keys() - getattr(block, "keywords", {}).keys()
-        settings = self.options() | extra
-        return functools.partial(
-            block, **{name: settings[name] for name in wanted & settings.keys()}
-        )
+    def options(self, *names: str) -> dict[str, Any]:
+        """Those of these names, or else all."""
+        return {name: getattr(self, name) for name in names or self.option_names()}
 
     @nn.nowrap
     def logits(
@@ -90,7 +77,7 @@ class Network(nn.Module):
             "bias_init": nn.initializers.constant(prior),
         }
         features = features.astype(jnp.promote_types(features.dtype, jnp.float32))
-        return resize(linear(features, 1, "head", **start), size)[..., 0]
+        return resize(Dense(1, name="head", **start)(features), size)[..., 0]
 
     @nn.nowrap
     def initial_variables(self, key: jax.Array) -> Variables:

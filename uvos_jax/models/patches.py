@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from einops import rearrange
 from jaxtyping import Array, Float
 
-from uvos_jax.nn.linear import linear
+from uvos_jax.nn.layers import Dense
 from uvos_jax.nn.resize import resize
 
 
@@ -26,8 +26,7 @@ class PatchEmbedding(nn.Module):
         small = nn.initializers.normal(0.02)
         position = self.param("position", small, (1, *self.grid, self.width))
         position = resize(position, patches.shape[1:3], cubic=self.cubic).astype(picture.dtype)
-        tokens = rearrange(
-            linear(patches, self.width, "project") + position, "b h w d -> b (h w) d"
-        )
-        summary = self.param("summary", small, (1, 1, self.width)).astype(picture.dtype)
-        return jnp.concatenate([summary.repeat(len(tokens), 0), tokens], 1)
+        projected = Dense(self.width, name="project")(patches)
+        tokens = rearrange(projected + position, "b h w d -> b (h w) d")
+        class_token = self.param("class_token", small, (1, 1, self.width)).astype(picture.dtype)
+        return jnp.concatenate([class_token.repeat(len(tokens), 0), tokens], 1)

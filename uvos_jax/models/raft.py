@@ -9,10 +9,9 @@ from einops import rearrange
 from jaxtyping import Array, Float, Int
 
 from uvos_jax.models.correlation import correlation_pyramid, look_up
-from uvos_jax.nn.convolution import Conv
-from uvos_jax.nn.convolve import convolve
-from uvos_jax.nn.parameter import parameter
+from uvos_jax.nn.layers import Conv
 from uvos_jax.nn.resize import resize
+from uvos_jax.ops.convolution import convolve
 from uvos_jax.ops.shifts import shifted_views
 
 Gate = Callable[[Array], Array]
@@ -28,7 +27,7 @@ class Encoder(nn.Module):
     @nn.compact
     def __call__(self, picture: Float[Array, "B H W 3"]) -> Float[Array, "B H/8 W/8 features"]:
         def layer(x: Array, name: str, width: int, size: int, stride: int = 1) -> Array:
-            x = Conv(width, (size, size), stride, name=name)(x)
+            x = Conv(width, size, stride, name=name)(x)
             if self.norm == "batch":
                 return nn.BatchNorm(True, epsilon=1e-5, dtype=x.dtype, name=f"{name}_norm")(x)
             if self.norm == "instance":
@@ -49,7 +48,7 @@ class Encoder(nn.Module):
                 for number, shape in enumerate(plain if self.large else bottleneck, 1):
                     y = nn.relu(layer(y, f"{name}_conv{number}", *shape))
                 x = nn.relu(y + (layer(x, f"{name}_skip", width, 1, stride) if stride > 1 else x))
-        return Conv(self.features, (1, 1), name="out")(x)
+        return Conv(self.features, 1, name="out")(x)
 
 
 class GruConv(nn.Module):
@@ -65,9 +64,10 @@ class GruConv(nn.Module):
         """Do the context's share, and return the function of [hidden, motion] that remains."""
         end = self.hidden_width + context.shape[-1]
         shape = *self.size, end + self.motion_width, self.features
-        kernel = parameter(self, "kernel", nn.initializers.lecun_normal(), *shape)
-        bias = parameter(self, "bias", nn.initializers.zeros, self.features)
-        of_hidden, of_context, of_motion = jnp.split(kernel, [self.hidden_width, end], 2)
+        kernel = self.param("kernel", nn.initializers.lecun_normal(), shape)
+        bias = self.param("bias", nn.initializers.zeros, (self.features,))
+        ends = [self.hidden_width, end]
+        of_hidden, of_context, of_motion = jnp.split(kernel.astype(context.dtype), ends, 2)
         return jax.tree_util.Partial(
             lambda kernel, start, x: start + convolve(x, kernel),
             jnp.concatenate([of_hidden, of_motion], 2),
@@ -85,7 +85,7 @@ class Update(nn.Module):
         self, state: tuple[Array, Array], pyramid: list[Array], grus: list[tuple[Gate, Gate]]
     ) -> tuple[tuple[Array, Array], None]:
         def layer(x: Array, name: str, small: int, large: int, size: int = 3) -> Array:
-            return nn.relu(Conv(large if self.large else small, (size, size), name=name)(x))
+            return nn.relu(Conv(large if self.large else small, size, name=name)(x))
 
         hidden, flow = state
         matches = layer(look_up(pyramid, flow, 4 if self.large else 3), "matches1", 96, 256, 1)
@@ -144,7 +144,7 @@ class Raft(nn.Module):
             return resize(8 * flow, first.shape[1:3], align_corners=True)
 
         # Each fine pixel is a learned convex mix of the nine coarse vectors around it.
-        logits = Conv(9 * 64, (1, 1), name="mask2")(nn.relu(Conv(256, name="mask1")(hidden))) / 4
+        logits = Conv(9 * 64, 1, name="mask2")(nn.relu(Conv(256, name="mask1")(hidden))) / 4
         weights = nn.softmax(
             rearrange(logits.astype(flow.dtype), "b h w (n f) -> n b h w f 1", n=9), 0
         )

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from einops import rearrange
 from jaxtyping import Array, Float
 
-from uvos_jax.nn.linear import linear
+from uvos_jax.nn.layers import Dense
 
 
 class CoAttention(nn.Module):
@@ -25,8 +25,8 @@ class CoAttention(nn.Module):
         flat_a, flat_b = (rearrange(x, "b h w c -> b (h w) c") for x in (a, b))
         similarity = depth**-0.5 * jnp.einsum(
             "bpd,bqd->bpq",
-            linear(flat_a, depth, "reduce_a"),
-            linear(flat_b, depth, "reduce_b"),
+            Dense(depth, name="reduce_a")(flat_a),
+            Dense(depth, name="reduce_b")(flat_b),
             preferred_element_type=jnp.promote_types(a.dtype, jnp.float32),
         )
         from_b = nn.softmax(similarity).astype(b.dtype) @ flat_b

@@ -3,7 +3,7 @@
 import flax.linen as nn
 from jaxtyping import Array, Float
 
-from uvos_jax.nn.linear import linear
+from uvos_jax.nn.layers import Dense
 from uvos_jax.ops import window_attention
 
 
@@ -31,8 +31,9 @@ class MotionGuidance(nn.Module):
     ) -> Float[Array, "B H W C"]:
         if self.gated:
             gates = self.param("gate", nn.initializers.constant(0.1), (self.cascade,))
+        depth = max(motion.shape[-1] // self.reduction, 1)
         for layer in range(self.cascade):
-            guide = linear(motion, max(motion.shape[-1] // self.reduction, 1), f"reduce_{layer}")
+            guide = Dense(depth, name=f"reduce_{layer}")(motion)
             guided = window_attention(guide, appearance, self.window, self.implementation)
             if self.gated:
                 guided = appearance + gates[layer].astype(guided.dtype) * (guided - appearance)

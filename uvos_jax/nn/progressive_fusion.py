@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import flax.linen as nn
 from jaxtyping import Array, Float
 
-from uvos_jax.nn.convolution import Residual
+from uvos_jax.nn.residual import Residual, join
 
 
 class FusePair(nn.Module):
@@ -17,17 +17,22 @@ class FusePair(nn.Module):
     def __call__(
         self, fine: Float[Array, "B H W C"], coarse: Float[Array, "B h w c"], train: bool
     ) -> Float[Array, "B H W features"]:
-        x = Residual(self.features, name="residual_0")([fine, coarse], train)
+        x = Residual(self.features, name="residual_0")(join(fine, coarse), train)
         return Residual(self.features, name="residual_1")(x, train)
 
 
-class ProgressiveFusion(nn.Module):
-    """Fuses every map with the next coarser one, level after level, until one is left.
+class Fusion(nn.Module):
+    """Maps (maps from fine to coarse, train) to one map. A network sets the field of any subclass.
 
-    `maps` run from fine to coarse, and `widths` has the output channels of all but the coarsest.
+    Attributes:
+        widths: the output channels at the size of each map but the coarsest.
     """
 
     widths: Sequence[int]
+
+
+class ProgressiveFusion(Fusion):
+    """Fuses every map with the next coarser one, level after level, until one is left."""
 
     @nn.compact
     def __call__(self, maps: Sequence[Array], train: bool = False) -> Float[Array, "B H W C"]:
@@ -39,10 +44,8 @@ class ProgressiveFusion(nn.Module):
         return maps[0]
 
 
-class UNetFusion(nn.Module):
+class UNetFusion(Fusion):
     """The baseline of the paper's Table 6: a single pass from the coarsest map to the finest."""
-
-    widths: Sequence[int]
 
     @nn.compact
     def __call__(self, maps: Sequence[Array], train: bool = False) -> Float[Array, "B H W C"]:

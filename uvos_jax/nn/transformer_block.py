@@ -1,5 +1,6 @@
 """One block of the mixed transformer's encoder or decoder: transformer paper, figure 1."""
 
+import dataclasses
 from collections.abc import Callable
 
 import flax.linen as nn
@@ -7,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from uvos_jax.nn.linear import linear
+from uvos_jax.nn.layers import Dense
 
 
 def gelu(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
@@ -16,11 +17,23 @@ def gelu(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
     return (exact * (0.5 + 0.5 * jax.lax.erf(exact * 0.5**0.5))).astype(x.dtype)
 
 
-def feed_forward(tokens: Float[Array, "*batch D"], low_rank: int = 0) -> Float[Array, "*batch D"]:
+def feed_forward(tokens: Float[Array, "*batch D"]) -> Float[Array, "*batch D"]:
     """Add a ViT's MLP to the calling module."""
     width = tokens.shape[-1]
-    hidden = gelu(linear(tokens, 4 * width, "mlp_in", low_rank))
-    return linear(hidden, width, "mlp_out", low_rank)
+    return Dense(width, name="mlp_out")(gelu(Dense(4 * width, name="mlp_in")(tokens)))
+
+
+class TokenBlock(nn.Module):
+    """Maps the tokens [B, T, N, D] of T modalities to the same. A network sets these fields.
+
+    Attributes:
+        heads: attention heads.
+        counts: for modalities of unequal length, the tokens of each. They then lie end to end
+            along N, and T is 1.
+    """
+
+    heads: int
+    counts: tuple[int, ...] | None = dataclasses.field(default=None, kw_only=True)
 
 
 class TransformerBlock(nn.Module):
@@ -32,13 +45,11 @@ class TransformerBlock(nn.Module):
         serial: feed the attention's output to the local/non-local block, as the paper does.
             Otherwise that block is a residual branch of its own whose scale starts at zero, which
             leaves a pretrained block undisturbed.
-        low_rank: freeze the MLP's kernels, and learn a change of this rank to each.
     """
 
     attention: Callable[..., nn.Module]
     enhancement: Callable[..., nn.Module] | None = None
     serial: bool = False
-    low_rank: int = 0
 
     @nn.compact
     def __call__(self, tokens: Float[Array, "B T N D"]) -> Float[Array, "B T N D"]:
@@ -55,4 +66,4 @@ class TransformerBlock(nn.Module):
             tokens = add("attention", attend, 1.0, tokens)
             if enhance:
                 tokens = add("enhancement", enhance, 0.0, tokens)
-        return add("mlp", lambda x: feed_forward(x, self.low_rank), 1.0, tokens)
+        return add("mlp", feed_forward, 1.0, tokens)

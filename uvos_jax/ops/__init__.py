@@ -1,4 +1,4 @@
-"""Window attention, with one definition and several implementations."""
+"""What the blocks compute with: window attention, self-attention, products and convolution."""
 
 from uvos_jax.ops.dispatch import IMPLEMENTATIONS, window_attention
 

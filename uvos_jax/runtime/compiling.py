@@ -1,6 +1,7 @@
 """Compiler options, for the outermost `jax.jit`."""
 
 import functools
+from typing import Any
 
 import jax
 
@@ -13,15 +14,17 @@ EIGEN_PRODUCTS = {
         "LIBRARY_FUSION_TYPE_REDUCE,LIBRARY_FUSION_TYPE_INDIVIDUAL_CONVOLUTION"
     )
 }
+WIDE_VECTORS: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}  # bits; XLA's default is 256
 
 
 @functools.cache
-def compiler_options(bfloat16_products: bool = False) -> dict[str, str] | None:
+def compiler_options(bfloat16_products: bool = False) -> dict[str, Any] | None:
     """None where no option was seen to help."""
-    if bfloat16_products or not devices.is_x86_with_ynnpack():  # Eigen has no bfloat16
+    if not devices.is_x86_with_ynnpack():
         return None
+    options = WIDE_VECTORS | ({} if bfloat16_products else EIGEN_PRODUCTS)  # Eigen has no bfloat16
     try:  # a later XLA may drop an experimental option
-        jax.jit(lambda: 0, compiler_options=EIGEN_PRODUCTS).lower().compile()
+        jax.jit(lambda: 0, compiler_options=options).lower().compile()
     except (jax.errors.JaxRuntimeError, ValueError):
         return None
-    return EIGEN_PRODUCTS
+    return options

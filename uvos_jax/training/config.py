@@ -15,9 +15,10 @@ from ml_collections import ConfigDict, FieldReference
 from uvos_jax import ops
 from uvos_jax.errors import InputError, refuse_all
 from uvos_jax.models import MixedTransformer, Network
+from uvos_jax.models.blocks import with_field
 from uvos_jax.models.mixed import MAP_STRIDE
 from uvos_jax.models.network import STRIDE
-from uvos_jax.nn import attention
+from uvos_jax.ops import attention
 from uvos_jax.training.config_files import find_config
 from uvos_jax.training.input.augmentation import Augmentation
 from uvos_jax.training.stages import Stage
@@ -108,10 +109,7 @@ def load_config(path: str | Path, overrides: Iterable[str] = ()) -> ConfigDict:
     for override in overrides:
         key, _, text = override.partition("=")
         try:
-            *parents, name = key.split(".")
-            group = functools.reduce(operator.getitem, parents, config)
-            current, is_text = group[name], group.get_type(name) is str
-            group[name] = text if is_text and text != "None" else _parse(text, current)
+            _override(config, key.split("."), text)
         except (AttributeError, KeyError, TypeError) as error:
             raise InputError(f"--config.{override}: {error.args[0]}") from None
         if key == "datasets":  # also for the stages that name their own
@@ -120,6 +118,16 @@ def load_config(path: str | Path, overrides: Iterable[str] = ()) -> ConfigDict:
                 for stage in config.stages
             )
     return config
+
+
+def _override(config: ConfigDict, path: list[str], text: str) -> None:
+    *parents, name = path
+    group = functools.reduce(operator.getitem, parents, config)
+    if len(parents) == 2 and callable(group):  # a block's own field: model.guidance.strength
+        config[parents[0]][parents[1]] = with_field(group, name, _parse(text, None))
+        return
+    current, is_text = group[name], group.get_type(name) is str
+    group[name] = text if is_text and text != "None" else _parse(text, current)
 
 
 def _parse(text: str, current: Any) -> Any:

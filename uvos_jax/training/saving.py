@@ -19,6 +19,7 @@ from uvos_jax.training.optimizer import overlaid
 from uvos_jax.training.stages import Stage
 from uvos_jax.training.step import State
 from uvos_jax.weights.description import MACHINE_OPTIONS, describe, to_plain
+from uvos_jax.weights.migration import named_like, with_present_names
 from uvos_jax.weights.workdir import checkpoint_folder, latest_checkpoint, read_metadata, reading
 
 BEST = "best"  # a work directory of its own, inside the run's
@@ -107,11 +108,13 @@ class Checkpoints:
         checkpoint = checkpoint_folder(self.workdir) / str(self.step)
         whole = along(jax.tree.leaves(shardings)[0].mesh, None)
         wanted = jax.tree.map(abstract, shapes, shardings)
+        stored = read_metadata(checkpoint).metadata
         # Releases up to 0.3 stored moments for frozen kernels too.
-        stored = jax.tree.map(abstract, read_metadata(checkpoint).metadata["moments"])
-        parts = _parts(wanted._replace(moments=overlaid(stored, wanted.moments)))
+        all_moments = jax.tree.map(abstract, with_present_names(stored["moments"]))
+        parts = _parts(wanted._replace(moments=overlaid(all_moments, wanted.moments)))
         with reading(checkpoint):
-            state = State(**self._main.load_checkpointables(self.step, parts))
+            loaded = self._main.load_checkpointables(self.step, named_like(stored, parts))
+        state = State(**with_present_names(loaded))
         moments = flatten_dict(state.moments)
         kept = {path: moments[path] for path in flatten_dict(wanted.moments)}
         return state._replace(moments=unflatten_dict(kept))

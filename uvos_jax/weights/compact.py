@@ -9,9 +9,10 @@ from safetensors.numpy import save
 
 from uvos_jax.errors import InputError
 from uvos_jax.models import Network
-from uvos_jax.nn.linear import ADAPTERS
+from uvos_jax.nn.low_rank import ADAPTERS
 from uvos_jax.weights.backbones import backbone_file, backbone_repository, backbone_tensors
 from uvos_jax.weights.description import COMPACT_FORMAT
+from uvos_jax.weights.migration import in_fingerprint_order
 from uvos_jax.weights.tensors import download, fingerprint, read_tensors
 
 PART_BYTES = 15 * 2**20  # of tensors in one file, which leaves its header room below 16 MiB
@@ -25,7 +26,7 @@ def _part_name(index: int, count: int) -> str:
 
 def _frozen(network: Network, tensors: Tensors) -> list[str]:
     paths = [path.removeprefix("params/") for path in tensors if path.startswith("params/")]
-    return sorted(f"params/{path}" for path in network.frozen(paths))
+    return in_fingerprint_order(f"params/{path}" for path in network.frozen(paths))
 
 
 def write_compact(

@@ -22,7 +22,11 @@ CHECKPOINTS = "checkpoints"  # their folder, in a work directory
 MACHINE_OPTIONS = ("implementation", "remat", "bfloat16_products")
 
 # The names under which the project's own classes are stored.
-OWN_CLASSES: dict[str, Any] = {**NETWORKS, **{name: getattr(nn, name) for name in nn.__all__}}
+_OWN_BLOCKS = (
+    *(nn.CoAttention, nn.MotionGuidance, nn.ProductGuidance, nn.ProgressiveFusion, nn.UNetFusion),
+    *(nn.LocalNonLocal, nn.MixedAttention),
+)
+OWN_CLASSES: dict[str, Any] = {**NETWORKS, **{block.__name__: block for block in _OWN_BLOCKS}}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -112,12 +116,20 @@ def rebuild(
         if "class" in value:
             return OWN_CLASSES[value["class"]]
         given = config and (config.network if name == "network" else config.model.get(name))
-        if to_plain(given) != value:
-            raise InputError(
-                f"{source}: its {name} is your own code ({value['custom']}); "
-                "pass the config that trained it, with --config or config="
-            )
-        return given
+        if to_plain(given) == value:
+            return given
+        if "with" in value:  # the stored fields hold, as the command line may have set them
+            fields = {k: v for k, v in value["with"].items() if _is_plain(v)}
+            own = functools.partial(restore(name, value["custom"]))
+            block = functools.partial(own, **{k: restore(k, v) for k, v in fields.items()})
+            if value["with"].items() <= to_plain(block.keywords).items():
+                return block
+        elif isinstance(given, functools.partial) and to_plain(given.func) == value:
+            return given
+        raise InputError(
+            f"{source}: its {name} is your own code ({value['custom']}); "
+            "pass the config that trained it, with --config or config="
+        )
 
     with interpreting(source):
         check_format(description, source)
@@ -130,3 +142,8 @@ def rebuild(
             return kind(**options), Preprocessing(**preprocessing)
         except InputError as error:
             raise InputError(f"{source}: {error}") from None
+
+
+def _is_plain(value: Any) -> bool:
+    """Whether a stored setting holds no class or mapping, and so can be restored by itself."""
+    return all(map(_is_plain, value)) if isinstance(value, list) else not isinstance(value, dict)

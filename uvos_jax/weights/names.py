@@ -38,7 +38,7 @@ MOBILENET_V2: Table = (  # timm
 VIT: Table = (  # transformers: DINOv2, and the encoder of DPT
     (r"embedding/project", "embeddings/patch_embeddings/projection"),
     (r"embedding/position", "embeddings/position_embeddings"),
-    (r"embedding/summary", "embeddings/cls_token"),
+    (r"embedding/class_token", "embeddings/cls_token"),
     (r"encoder_(\d+)", r"encoder/layer/\1"),
     (r"attention/qkv(_\d)?", "attention/attention/{query,key,value}"),
     (r"attention/out/", "attention/output/dense/"),

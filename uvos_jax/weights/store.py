@@ -23,6 +23,7 @@ from uvos_jax.weights.description import (
     interpreting,
     rebuild,
 )
+from uvos_jax.weights.migration import with_present_names
 from uvos_jax.weights.tensors import TENSORS, download, read_tensors
 
 DESCRIPTION = "model.json"
@@ -104,7 +105,7 @@ def _read_export(
             tensors = read_compact(fetch, network, description, backbone_weights)
     else:
         tensors = read_tensors(fetch(TENSORS))
-    return Model(network, unflatten_dict(tensors, sep="/"), preprocessing)
+    return Model(network, with_present_names(unflatten_dict(tensors, sep="/")), preprocessing)
 
 
 def check_shapes(model: Model, source: object, network_source: str) -> None:

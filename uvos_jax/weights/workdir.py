@@ -12,6 +12,7 @@ from orbax.checkpoint import v1 as ocp
 from uvos_jax.errors import InputError
 from uvos_jax.models.network import Variables
 from uvos_jax.weights.description import CHECKPOINTS, check_format
+from uvos_jax.weights.migration import with_present_names
 
 
 def checkpoint_folder(workdir: epath.PathLike) -> epath.Path:
@@ -58,4 +59,4 @@ def read_checkpoint(workdir: epath.PathLike) -> tuple[dict[str, Any], Variables]
         part = "average" if "average" in stored.metadata else "variables"
         on_host = jax.tree.map(lambda x: np.empty(x.shape, x.dtype), stored.metadata[part])
         variables = ocp.load_checkpointables(checkpoint, {part: on_host})[part]
-        return stored.custom_metadata["model"], variables
+        return stored.custom_metadata["model"], with_present_names(variables)

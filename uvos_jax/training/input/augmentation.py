@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Float16, Num, UInt8, UInt32
 
-from uvos_jax.ops.cpu import computed_once
+from uvos_jax.ops.cpu import materialised
 
 FILL = 114  # the grey around a picture that does not cover the canvas
 
@@ -137,8 +137,8 @@ def _sample(picture: Num[Array, "h w C"], source: Float[Array, "2 H W"]) -> Floa
     x, y = jnp.clip(source[0], 0, width - 1), jnp.clip(source[1], 0, height - 1)
     left, top = jnp.minimum(jnp.floor(x), width - 2), jnp.minimum(jnp.floor(y), height - 2)
     # A pixel's channels are fetched as one word. No look-up should work out its operands again.
-    first = computed_once(top.astype(int) * width + left.astype(int))
-    words = computed_once(picture.reshape(-1).view(f"uint{channels * bits}"))
+    first = materialised(top.astype(int) * width + left.astype(int))
+    words = materialised(picture.reshape(-1).view(f"uint{channels * bits}"))
     shifts = bits * jnp.arange(channels, dtype=words.dtype)[:, None, None]
 
     def look_up(offset: int) -> Array:

@@ -30,6 +30,7 @@ from uvos_jax.storage import cache_folder, staged
 from uvos_jax.training.config import network_of, preprocessing_of
 from uvos_jax.training.input.augmentation import Augmentation, Sample, augment
 from uvos_jax.weights import Preprocessing
+from uvos_jax.weights.migration import in_fingerprint_order
 from uvos_jax.weights.tensors import fingerprint
 
 VERSION = 1  # part of the cache's key: raise it when augmentation or these files change
@@ -62,7 +63,7 @@ class ViewCache:
         assert isinstance(network, MixedTransformer)
         self.network, self.size = network, tuple(config.size)
         params = flatten_dict(variables["params"], sep="/")
-        encoder = fingerprint(params[path] for path in sorted(network.frozen(params)))
+        encoder = fingerprint(params[path] for path in in_fingerprint_order(network.frozen(params)))
         settings, preprocessing = _augmentation(config), preprocessing_of(config)
         dtype = Precision.choose(config.precision).dtype
         decisive = (

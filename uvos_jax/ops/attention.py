@@ -29,8 +29,7 @@ def self_attention(
         flash = checked("cuDNN attention", "gpu", _flash, plain) if implementation else _flash
         return rearrange(on_each_shard(flash, *parts), "b n h d -> b n (h d)")
     parts = rearrange(qkv, "b n (part h d) -> part b h n d", part=3, h=heads)
-    groups = jnp.split(parts, heads if cpu.prefers_single_heads(len(qkv)) else 1, axis=2)
-    return rearrange(jnp.concatenate([_attend(*g) for g in groups], 1), "b h n d -> b n (h d)")
+    return rearrange(_attend(*parts), "b h n d -> b n (h d)")
 
 
 def _suits_cudnn(qkv: Array, heads: int) -> bool:
