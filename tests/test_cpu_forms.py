@@ -13,6 +13,7 @@ from uvos_jax.nn.local_non_local import enhance
 from uvos_jax.ops.convolution import conv_general_dilated, convolve
 from uvos_jax.ops.cpu.covariance import enhance_by_covariance
 from uvos_jax.ops.cpu.winograd import winograd
+from uvos_jax.ops.products import rounding
 
 
 def with_derivatives(function, *inputs):
@@ -78,6 +79,22 @@ def test_winograd_has_xlas_result_and_derivatives_on_maps_that_tiles_do_not_fit(
         exact = np.float64(x), np.float64(kernel)
         assert_trees_close(*(with_derivatives(f, *exact) for f in (convolve, xla_convolve)), 1e-10)
     np.testing.assert_allclose(winograd(x, kernel), xla_convolve(x, kernel), atol=5e-5)
+
+
+@pytest.mark.parametrize("kernel", [(3, 3, 64, 5), (5, 5, 64, 2), (3, 3, 1, 64), (1, 1, 64, 5)])
+def test_bfloat16_products_are_exact_for_factors_that_need_no_rounding(kernel):
+    def rounded(x, kernel):
+        with rounding(True):
+            return convolve(x, kernel)
+
+    x, kernel = normal(2, 5, 6, 64), normal(*kernel) / 32
+    assert 1e-4 < np.abs(rounded(x, kernel) - xla_convolve(x, kernel)).max() < 0.05
+    inputs = [np.float32(a.astype(jnp.bfloat16)) for a in (x, kernel)]
+    np.testing.assert_allclose(rounded(*inputs), xla_convolve(*inputs), atol=1e-5)
+    ours, xlas = (with_derivatives(f, *inputs) for f in (rounded, xla_convolve))
+    jax.tree.map(
+        lambda a, b: np.testing.assert_allclose(a, b, atol=0.01 * abs(b).max()), ours, xlas
+    )
 
 
 def test_bfloat16_is_kept_from_winograd():

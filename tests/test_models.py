@@ -1,5 +1,6 @@
 """The networks, and RAFT and DPT as far as they can be tested without their oracles."""
 
+import functools
 from pathlib import Path
 
 import jax
@@ -25,6 +26,19 @@ def test_the_shipped_weights_give_pytorchs_logits():
     logits = jax.jit(network.apply)(variables, *network_inputs(preprocessing, *inputs))
     assert expected.min() < -5 and expected.max() > 5
     np.testing.assert_allclose(logits[0, ::7, ::7], expected, rtol=0, atol=1e-3)
+
+
+def test_bfloat16_products_change_the_shipped_weights_mask_only_by_rounding():
+    network, variables, preprocessing = read_model("motion")
+    network, (inputs, expected) = network.clone(bfloat16_products=True), stored_example()
+    pictures = network_inputs(preprocessing, *inputs)
+    logits = jax.jit(network.apply)(variables, *pictures)[0, ::7, ::7]
+    assert 1e-3 < np.abs(logits - expected).mean() < 0.2
+    assert np.mean((logits > 0) != (expected > 0)) < 0.002
+
+    in_training = functools.partial(network.apply, train=True, mutable="batch_stats")
+    assert "bf16" not in str(jax.make_jaxpr(in_training)(variables, *pictures))
+    assert not network.for_precision("float32").bfloat16_products
 
 
 def equations(jaxpr):

@@ -4,11 +4,9 @@ import functools
 import math
 import re
 from collections.abc import Collection, Sequence
-from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
 from einops import rearrange
 from jaxtyping import Array, Float
@@ -23,6 +21,7 @@ from uvos_jax.nn.layers import Dense
 from uvos_jax.nn.low_rank import ADAPTERS, frozen_kernels
 from uvos_jax.nn.resize import resize
 from uvos_jax.nn.transformer_block import TransformerBlock
+from uvos_jax.ops.products import rounding
 from uvos_jax.runtime.compiling import compiler_options
 from uvos_jax.runtime.precision import Precision
 
@@ -116,7 +115,7 @@ class MixedTransformer(Network):
         )
         nn.share_scope(self, encoder)  # its parameters are stored without a prefix
         pictures = [frame, flow] if depth is None else [frame, flow, depth]
-        with self.products():
+        with rounding(self.bfloat16_products):
             return encoder(pictures, self.grids(frame.shape[1:3]))
 
     @nn.compact
@@ -127,7 +126,7 @@ class MixedTransformer(Network):
         layer = functools.partial(self.mixed_layer, max(self.heads // 2, 1))
         decoder = Decoder(layer, self.width // 2, self.hints, name="decoder")
         nn.share_scope(self, decoder)
-        with self.products():
+        with rounding(self.bfloat16_products):
             return decoder(features, self.grids(size))
 
     @nn.compact
@@ -176,10 +175,6 @@ class MixedTransformer(Network):
         strides = TOKEN_STRIDE, *[cue_stride] * (1 + self.depth)
         return [tuple(side // stride for side in size) for stride in strides]
 
-    @nn.nowrap
-    def products(self) -> AbstractContextManager[Any]:
-        return jax.default_matmul_precision("bfloat16") if self.bfloat16_products else nullcontext()
-
     @property
     def uses_depth(self) -> bool:
         return self.depth
@@ -193,7 +188,7 @@ class MixedTransformer(Network):
         return self.clone(bfloat16_products=Precision.choose(precision).bfloat16_products)
 
     @nn.nowrap
-    def compiler_options(self) -> dict[str, Any] | None:
+    def compiler_options(self, train: bool = False) -> dict[str, Any] | None:
         return compiler_options(self.bfloat16_products)
 
     @nn.nowrap

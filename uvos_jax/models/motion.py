@@ -1,6 +1,7 @@
 """The motion-guided network: Zhao et al. 2023, section 2 and figure 1."""
 
 from collections.abc import Collection
+from typing import Any
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -10,6 +11,9 @@ from uvos_jax.models.blocks import Block, configured
 from uvos_jax.models.mobilenet import STAGES, MobileNetV2
 from uvos_jax.models.network import Network
 from uvos_jax.nn import CoAttention, Fusion, MotionGuidance, ProgressiveFusion
+from uvos_jax.ops.products import rounding
+from uvos_jax.runtime.compiling import compiler_options
+from uvos_jax.runtime.precision import Precision
 
 
 class MotionGuidedNet(Network):
@@ -24,6 +28,8 @@ class MotionGuidedNet(Network):
         frozen_stages: this many of each stream's first stages stay as they start.
         frozen_norms: batch norm keeps its stored statistics in training, which suits a fine-tune
             in small batches.
+        bfloat16_products: outside training, round the factors of float32 products to bfloat16.
+            A training step would gain little.
     """
 
     guidance: Block | None = MotionGuidance
@@ -38,6 +44,7 @@ class MotionGuidedNet(Network):
     remat: bool = False
     frozen_stages: int = 0
     frozen_norms: bool = False
+    bfloat16_products: bool = False
 
     def __post_init__(self) -> None:
         rules = {
@@ -54,10 +61,17 @@ class MotionGuidedNet(Network):
     def __call__(
         self, frame: Float[Array, "B H W 3"], flow: Float[Array, "B H W 3"], *, train: bool = False
     ) -> Float[Array, "B H W"]:
+        with rounding(self.bfloat16_products and not train):
+            fused = self.features(frame, flow, train and not self.frozen_norms)
+        return self.logits(fused, frame.shape[1:3])
+
+    @nn.nowrap
+    def features(
+        self, frame: Float[Array, "B H W 3"], flow: Float[Array, "B H W 3"], train: bool
+    ) -> Float[Array, "B H/4 W/4 C"]:
         appearance_stream = MobileNetV2(self.width, self.max_repeats, self.remat, name="appearance")
         motion_stream = MobileNetV2(self.width, self.max_repeats, self.remat, name="motion")
 
-        train = train and not self.frozen_norms
         appearance, motion, maps = frame, flow, []
         for stage in range(len(STAGES)):
             learns = train and stage >= self.frozen_stages
@@ -70,13 +84,20 @@ class MotionGuidedNet(Network):
             maps.append(jnp.concatenate([appearance, motion], -1))
 
         widths = tuple(x.shape[-1] // 2 for x in maps[:-1])
-        fused = configured(self.fusion, {Fusion: {"widths": widths}})(name="fusion")(maps, train)
-        return self.logits(fused, frame.shape[1:3])
+        return configured(self.fusion, {Fusion: {"widths": widths}})(name="fusion")(maps, train)
 
     @nn.nowrap
     def configured_guidance(self, block: Block) -> Block:
         options = self.options("window", "cascade", "reduction", "gated", "implementation")
         return configured(block, {MotionGuidance: options, CoAttention: self.options("reduction")})
+
+    @nn.nowrap
+    def for_precision(self, precision: str | None) -> "MotionGuidedNet":
+        return self.clone(bfloat16_products=Precision.choose(precision).bfloat16_products)
+
+    @nn.nowrap
+    def compiler_options(self, train: bool = False) -> dict[str, Any] | None:
+        return compiler_options(self.bfloat16_products and not train)
 
     @nn.nowrap
     def parameter_group(self, path: str) -> str:

@@ -43,7 +43,7 @@ class Network(nn.Module):
         return self
 
     @nn.nowrap
-    def compiler_options(self) -> dict[str, Any] | None:
+    def compiler_options(self, train: bool = False) -> dict[str, Any] | None:
         """What makes it fastest on this machine, for the outermost `jax.jit`."""
         return compiler_options()
 

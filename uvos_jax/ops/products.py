@@ -1,10 +1,16 @@
 """Matrix products that take bfloat16 factors on a CPU, where XLA ignores JAX's setting for it."""
 
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
+
+
+def rounding(on: bool) -> AbstractContextManager[Any]:
+    """A context in which the products here take bfloat16 factors, if `on`."""
+    return jax.default_matmul_precision("bfloat16") if on else nullcontext()
 
 
 def rounds(x: Array) -> bool:

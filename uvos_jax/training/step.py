@@ -57,7 +57,7 @@ class TrainStep:
             in_shardings=(self.shardings, whole, along(mesh, 1), whole, whole, along(mesh, 0)),
             out_shardings=(self.shardings, whole),
             donate_argnums=0,
-            compiler_options=self.network.compiler_options(),
+            compiler_options=self.network.compiler_options(train=True),
         )
 
     def __call__(

@@ -13,6 +13,7 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 from jaxtyping import Array, Float
 
+from uvos_jax.ops.cpu import as_bits
 from uvos_jax.ops.shifts import shifted_views
 
 
@@ -23,11 +24,19 @@ def depthwise(
     return _primitive.bind(x, kernel, stride=stride)
 
 
-def _multiply_add(x: Array, kernel: Array, stride: int) -> Array:
+def _weighted_sum(views: list[Array], kernel: Array) -> Array:
     taps = kernel.reshape(-1, kernel.shape[-1])
-    views = shifted_views(x, len(kernel), stride)
     first, *rest = (view * tap for view, tap in zip(views, taps, strict=True))
     return sum(rest, first)
+
+
+def _multiply_add(x: Array, kernel: Array, stride: int) -> Array:
+    return _weighted_sum(shifted_views(x, len(kernel), stride), kernel)
+
+
+def _lowered(x: Array, kernel: Array, stride: int) -> Array:
+    views = [view.view(x.dtype) for view in shifted_views(as_bits(x), len(kernel), stride)]
+    return _weighted_sum(views, kernel)
 
 
 def _result(x: Any, kernel: Any, stride: int) -> Any:
@@ -80,6 +89,6 @@ def _batched(arrays: tuple[Array, Array], axes: Any, stride: int) -> tuple[Array
 _primitive = Primitive("depthwise_by_shifts")
 _primitive.def_impl(_multiply_add)
 _primitive.def_abstract_eval(_result)
-mlir.register_lowering(_primitive, mlir.lower_fun(_multiply_add, multiple_results=False))
+mlir.register_lowering(_primitive, mlir.lower_fun(_lowered, multiple_results=False))
 ad.defbilinear(_primitive, _input_gradient, _kernel_gradient)
 batching.primitive_batchers[_primitive] = _batched
