@@ -3,6 +3,7 @@
 import ast
 import dataclasses
 import functools
+import inspect
 import operator
 import runpy
 from collections.abc import Iterable, Sequence
@@ -101,6 +102,8 @@ def load_config(path: str | Path, overrides: Iterable[str] = ()) -> ConfigDict:
         namespace = runpy.run_path(str(file))
         if "get_config" not in namespace:
             raise InputError(f"{file}: a config file defines get_config()")
+        if variant and not inspect.signature(namespace["get_config"]).parameters:
+            raise InputError(f"{file}: this config has no variants, so leave out :{variant}")
         config = namespace["get_config"](*[variant] if variant else [])
     except (AttributeError, ImportError, KeyError, NameError, SyntaxError, TypeError) as error:
         raise InputError(f"{file}: {type(error).__name__}: {error}") from error
