@@ -192,3 +192,10 @@ def test_low_rank_starts_as_its_layer_and_learns_only_the_change():
     np.testing.assert_allclose(actual, dense(x, params) + change, atol=1e-5)
     gradients = jax.grad(lambda v: wrapped.apply(v, x).sum())(variables)["params"]
     assert {name for name, gradient in gradients.items() if not gradient.any()} == {"kernel"}
+
+
+def test_multiplicative_guidance_with_a_window_of_one_is_the_product():
+    appearance, motion = np.random.default_rng(0).normal(size=(2, 1, 3, 4, 8)).astype(np.float32)
+    block = MultiplicativeGuidance(window=1, cascade=1, gated=False)
+    guided = block.apply(random_variables(block, appearance, motion), appearance, motion)
+    np.testing.assert_allclose(guided, appearance * motion, atol=1e-6)

@@ -7,7 +7,7 @@ from uvos_jax.nn.co_attention import CoAttention
 from uvos_jax.nn.local_non_local import LocalNonLocal
 from uvos_jax.nn.low_rank import LowRank
 from uvos_jax.nn.mixed_attention import MixedAttention
-from uvos_jax.nn.motion_guidance import MotionGuidance, ProductGuidance
+from uvos_jax.nn.motion_guidance import MotionGuidance, MultiplicativeGuidance, ProductGuidance
 from uvos_jax.nn.progressive_fusion import Fusion, ProgressiveFusion, UNetFusion
 from uvos_jax.nn.transformer_block import TokenBlock
 
@@ -18,6 +18,7 @@ __all__ = [
     "LowRank",
     "MixedAttention",
     "MotionGuidance",
+    "MultiplicativeGuidance",
     "ProductGuidance",
     "ProgressiveFusion",
     "TokenBlock",

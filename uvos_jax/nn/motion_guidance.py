@@ -34,11 +34,25 @@ class MotionGuidance(nn.Module):
         depth = max(motion.shape[-1] // self.reduction, 1)
         for layer in range(self.cascade):
             guide = Dense(depth, name=f"reduce_{layer}")(motion)
-            guided = window_attention(guide, appearance, self.window, self.implementation)
+            values = self.values(appearance, motion)
+            guided = window_attention(guide, values, self.window, self.implementation)
             if self.gated:
                 guided = appearance + gates[layer].astype(guided.dtype) * (guided - appearance)
             appearance = guided
         return appearance
+
+    @nn.nowrap
+    def values(self, appearance: Array, motion: Array) -> Array:
+        """What is averaged over the window."""
+        return appearance
+
+
+class MultiplicativeGuidance(MotionGuidance):
+    """Averages the product of the two maps. So K = 1 gives that product, as the paper says."""
+
+    @nn.nowrap
+    def values(self, appearance: Array, motion: Array) -> Array:
+        return appearance * motion
 
 
 class ProductGuidance(nn.Module):
