@@ -196,6 +196,6 @@ def test_low_rank_starts_as_its_layer_and_learns_only_the_change():
 
 def test_multiplicative_guidance_with_a_window_of_one_is_the_product():
     appearance, motion = np.random.default_rng(0).normal(size=(2, 1, 3, 4, 8)).astype(np.float32)
-    block = MultiplicativeGuidance(window=1, cascade=1, gated=False)
+    block = nn.MultiplicativeGuidance(window=1, cascade=1, gated=False)
     guided = block.apply(random_variables(block, appearance, motion), appearance, motion)
     np.testing.assert_allclose(guided, appearance * motion, atol=1e-6)

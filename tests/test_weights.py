@@ -106,6 +106,12 @@ def test_format_2_gives_the_logits_that_it_gave_when_stored(monkeypatch):
     np.testing.assert_allclose(logits, np.load(COMPACT / "logits.npy"), atol=1e-4)
 
 
+def test_a_compact_motion_network_keeps_its_frozen_stages(tmp_path):
+    model = tiny_model(MotionGuidedNet, frozen_stages=1)
+    export_model(model, tmp_path / "export", compact=True)
+    assert_trees_close(read_model(tmp_path / "export").variables, model.variables, 2e-3)
+
+
 def test_compact_weights_take_their_backbone_in_half_precision_but_no_other(tmp_path):
     tensors = load_file(COMPACT / "backbone.safetensors")
     save_file({k: v.astype(np.float16) for k, v in tensors.items()}, tmp_path / "half")

@@ -8,7 +8,7 @@ import numpy as np
 from safetensors.numpy import save
 
 from uvos_jax.errors import InputError
-from uvos_jax.models import Network
+from uvos_jax.models import MotionGuidedNet, Network
 from uvos_jax.nn.low_rank import ADAPTERS
 from uvos_jax.weights.backbones import backbone_file, backbone_repository, backbone_tensors
 from uvos_jax.weights.description import COMPACT_FORMAT
@@ -34,7 +34,8 @@ def write_compact(
 ) -> dict[str, Any]:
     """Write the tensors' files, and return what the description gains."""
     borrowed = {}
-    if frozen := _frozen(network, tensors):
+    # MobileNetV2 is small, so its frozen stages are kept and need no download.
+    if not isinstance(network, MotionGuidedNet) and (frozen := _frozen(network, tensors)):
         file = backbone_file(network, backbone_copy, "--backbone-weights")
         backbone = backbone_tensors(network, file)
         # To within float16, as the run may have started from such a copy.
