@@ -24,6 +24,7 @@ GROUPS = {
     "engines": "speed_engines",
     "video": "speed_commands",
     "host": "speed_host",
+    "outputs": "speed_outputs",
     "first_step": "speed_commands",
     "scores": "speed_scores",
     "networks": "speed_networks",

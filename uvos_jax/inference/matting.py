@@ -1,7 +1,8 @@
-"""Cutting an object out at the frame's own resolution.
+"""Cutting an object out at the frame's own resolution, in a band along the mask's outline.
 
-Near the outline, a pixel is taken for a mixture `alpha F + (1 - alpha) B` of the colours on its two
-sides. That gives its alpha, and its colour without B. Where the sides look alike, the mask decides.
+A pixel there is taken for a mixture `alpha F + (1 - alpha) B` of the colours just inside and just
+outside the outline. That gives its alpha, and its colour without B. Where F and B look alike, or
+no mixture of them explains the pixel, the mask decides.
 """
 
 from typing import NamedTuple
@@ -9,16 +10,16 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-STEPS = 360  # lengths count in steps, of which a square frame has this many a side: 4 px at 1080p
-REACH = 3  # of the band, on either side of the mask's outline
-RING = 3  # beyond the band, where the two sides' colours are sampled
-CELL = 3  # of the grid on which the samples are pooled
-POOLING = 0.8  # cells; the deviation of the Gaussian that pools them
-NOISE = 4.0  # grey levels that any side's colour may vary by
-UNSURE, SURE = 2.0, 4.0  # deviations between F and B, from which colour starts and ends to decide
-MARGIN = 1.5  # deviations within which a pixel counts as pure F or B
+from uvos_jax.inference.objects import Box, box_of
 
-_PAIRS = np.triu_indices(3)
+# The band reaches this share of the frame's mean side to either side: 4 pixels at 1080p. The
+# constants were chosen on generated footage and DAVIS 2016 train.
+REACH = 1 / 360
+DEPTH, SPREAD = 1.25, 0.5  # in reaches: where F and B are sampled, across the outline and along it
+NOISE = 7.0  # grey levels by which a colour varies anyway
+MISFIT = 3.0  # how much more it counts that a pixel's colour lies off the line from B to F
+SURE = 3.0  # the distance from B to F, in deviations, from which colour alone decides
+PURE = 0.05  # this near to B or F, a pixel is no mixture
 
 
 class Edge(NamedTuple):
@@ -30,81 +31,56 @@ class Edge(NamedTuple):
 
 
 def find_edge(pixels: np.ndarray, mask: np.ndarray) -> Edge:
-    """`pixels` are uint8 RGB, and `mask` is 0 or 255."""
-    step = max(round(mask.size**0.5 / STEPS), 1)
-    left, top, width, height = cv2.boundingRect(mask)
-    margin = (REACH + RING) * step
-    rows = slice(max(top - margin, 0), top + height + margin)
-    columns = slice(max(left - margin, 0), left + width + margin)
-    near = mask[rows, columns]
-    depth = cv2.blur(near, (2 * REACH * step + 1,) * 2)  # rises from 0 to 255 across the band
-    y, x = np.divmod(np.flatnonzero(cv2.inRange(depth, 1, 254) > 0), near.shape[1])  # type: ignore[call-overload]
-    places = (y + rows.start) * mask.shape[1] + x + columns.start
-    if not places.size:
-        return Edge(places, np.empty(0, np.float32), np.empty((3, 0), np.float32))
+    """`pixels` are uint8 RGB, and `mask` is bool."""
+    reach = max(round(mask.size**0.5 * REACH), 1)
+    rows, columns = _widened(box_of(mask), reach + 2)
+    near = mask[rows, columns].view(np.uint8) * np.uint8(255)
+    ramp = cv2.blur(near, (2 * reach + 1,) * 2)  # rises from 0 to 255 across the band
+    y, x = np.divmod(np.flatnonzero((ramp > 0) & (ramp < 255)), ramp.shape[1])
 
-    samples = np.s_[::step, ::step]
-    sides = _sides(pixels[rows, columns][samples], near[samples], depth[samples])
-    local = _look_up(sides, x / np.float32(CELL * step), y / np.float32(CELL * step))
-    front, back, axis, separation = local[:3], local[3:6], local[6:9], local[9]
-    seen = pixels.reshape(-1, 3).take(places, 0).T.astype(np.float32, order="C")
+    band = y * ramp.shape[1] + x
+    matte = cv2.blur(near, (reach | 1,) * 2)
+    across, by_mask = (picture.take(band) / np.float32(255) for picture in (ramp, matte))
+    inwards = np.stack(
+        [_at(ramp, x + 1, y) - _at(ramp, x - 1, y), _at(ramp, x, y + 1) - _at(ramp, x, y - 1)]
+    )
+    inwards /= np.hypot(*inwards) + 1e-3
+    along = np.stack([-inwards[1], inwards[0]])
+    x, y = x + columns.start, y + rows.start
+    outline = np.stack([x, y], dtype=np.float32) - inwards * (across - 0.5) * (2 * reach + 1)
+    seen = _at(pixels, x, y)
 
-    inside = y * near.shape[1] + x
-    by_mask = cv2.blur(near, (step | 1,) * 2).take(inside) / np.float32(255)
-    pure = np.minimum(MARGIN / np.maximum(separation, 1), 0.35)
-    by_colour = (((axis * (seen - back)).sum(0) - pure) / (1 - 2 * pure)).clip(0, 1)
-    across = depth.take(inside) / np.float32(255)
-    trust = ((separation - UNSURE) / (SURE - UNSURE)).clip(0, 1)
-    trust *= np.minimum(8 * np.minimum(across, 1 - across), 1)  # the band ends without a seam
-    alpha = by_mask + trust * (by_colour - by_mask)
+    def side(is_inside: bool) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and the variance of two samples. In a thin part they miss, and say nothing."""
+        centre = outline + inwards * (DEPTH * reach * (1 if is_inside else -1))
+        spots = [np.rint(centre + along * (s * reach)).astype(np.int32) for s in (-SPREAD, SPREAD)]
+        hit = np.logical_and(*(_at(mask, *spot) == is_inside for spot in spots))
+        one, other = (_at(pixels, *spot) for spot in spots)
+        variance = ((one - other) ** 2).sum(0) / 2
+        return np.where(hit, (one + other) / 2, seen), np.where(hit, variance, np.inf)
+
+    (front, front_variance), (back, back_variance) = side(True), side(False)
+    contrast, offset = front - back, seen - back
+    squared = (contrast**2).sum(0) + 1
+    share = ((offset * contrast).sum(0) / squared).clip(0, 1)
+    misfit = ((offset - share * contrast) ** 2).sum(0)
+    doubt = NOISE**2 + front_variance + back_variance + MISFIT * misfit
+    trust = np.minimum(np.sqrt(squared / doubt) / SURE, 1)
+    by_colour = ((share - PURE) / (1 - 2 * PURE)).clip(0, 1)
+    matte.put(band, (255 * (by_mask + trust * (by_colour - by_mask)) + 0.5).astype(np.uint8))
+    alpha = cv2.medianBlur(matte, min(reach | 1, 5)).take(band) / np.float32(255)  # no speckles
     # What the mixture leaves unexplained is the object's own detail, as far as the object shows.
-    colours = front + alpha * (seen - back - alpha * (front - back))
-    return Edge(places, alpha, colours.clip(0, 255))
+    colours = front + alpha * (offset - alpha * contrast)
+    return Edge(y * mask.shape[1] + x, alpha, colours.clip(0, 255))
 
 
-def _sides(pixels: np.ndarray, mask: np.ndarray, depth: np.ndarray) -> np.ndarray:
-    """For each cell: F, B, the axis along which B is 0 and F is 1, and their separation."""
-    band = (depth > 0) & (depth < 255)
-    sampled = cv2.dilate(band.view(np.uint8), np.ones((2 * RING + 1,) * 2, np.uint8)) > 0
-    y, x = np.nonzero(sampled)
-    colours = pixels[y, x].T.astype(np.float64)
-    # The band's own pixels count only where nothing else does, as in a thin part.
-    weights = np.where(band[y, x], 0.02, 1.0)
-    moments = weights * np.vstack(
-        [np.ones_like(x), colours, colours[_PAIRS[0]] * colours[_PAIRS[1]]]
-    )
-    grid = (mask.shape[0] // CELL + 2, mask.shape[1] // CELL + 2)
-    cells = np.ravel_multi_index(
-        (mask[y, x] > 0, (y + CELL // 2) // CELL, (x + CELL // 2) // CELL), (2, *grid)
-    )
-    sums = np.stack([np.bincount(cells, row, 2 * grid[0] * grid[1]) for row in moments], -1)
-    pooled = np.stack(
-        [
-            cv2.GaussianBlur(side, (0, 0), POOLING)
-            for side in sums.astype(np.float32).reshape(2, *grid, -1)
-        ]
-    )
-
-    known = (pooled[..., 0] > 0).all(0)
-    means = pooled[:, known, 1:].astype(np.float64) / pooled[:, known, :1]
-    back, front = means[..., :3]
-    spread = np.empty((len(back), 3, 3))
-    spread[:, *_PAIRS] = spread[:, *_PAIRS[::-1]] = (
-        means[..., 3:] - means[..., _PAIRS[0]] * means[..., _PAIRS[1]]
-    ).mean(0)
-    # Fisher's discriminant: the direction in which the sides differ most, against their texture.
-    axis = np.linalg.solve(spread + NOISE**2 * np.eye(3), (front - back)[..., None])[..., 0]
-    squared = (axis * (front - back)).sum(1, keepdims=True)
-    sides = np.zeros((10, *grid), np.float32)
-    sides[:, known] = np.hstack([front, back, axis / np.maximum(squared, 1), abs(squared) ** 0.5]).T
-    return sides
+def _widened(box: Box, margin: int) -> Box:
+    rows, columns = (slice(max(span.start - margin, 0), span.stop + margin) for span in box)
+    return rows, columns
 
 
-def _look_up(planes: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """Bilinear, from [C, h, w] to [C, N]. OpenCV takes the points in rows of a limited length."""
-    rows = -(-len(x) // 4096)
-    xs, ys = (np.resize(along.astype(np.float32), (rows, 4096)) for along in (x, y))
-    found = np.empty((len(planes), rows, 4096), np.float32)
-    for plane, out in zip(planes, found, strict=True):
-        cv2.remap(plane, xs, ys, cv2.INTER_LINEAR, out)
-    return found.reshape(len(planes), -1)[:, : len(x)]
+def _at(picture: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Float32 [N], or [3, N] of a colour picture. Its border goes on for ever."""
+    height, width, *channels = picture.shape
+    places = y.clip(0, height - 1) * width + x.clip(0, width - 1)
+    return picture.reshape(-1, *channels).take(places, 0).T.astype(np.float32, order="C")

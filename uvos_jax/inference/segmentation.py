@@ -74,11 +74,11 @@ class Segmentation:
         shape, own_alpha = self.mask, self.result.frame.alpha
         if own_alpha is not None:  # an edge that the input has already stays as it is
             shape = shape | ((own_alpha < 128) & (self._logits > self._cleanup.least_logit))
-        mask = shape.view(np.uint8) * np.uint8(255)
-        picture, box = np.zeros((*mask.shape, 4), np.uint8), box_of(shape)
-        if mask[box].size:
-            cv2.copyTo(cv2.cvtColor(self.pixels[box], cv2.COLOR_RGB2RGBA), mask[box], picture[box])
-        edge = find_edge(self.pixels, mask)
+        picture, box = np.zeros((*shape.shape, 4), np.uint8), box_of(shape)
+        if shape[box].size:
+            opaque = cv2.cvtColor(self.pixels[box], cv2.COLOR_RGB2RGBA)
+            cv2.copyTo(opaque, shape[box].view(np.uint8), picture[box])
+        edge = find_edge(self.pixels, shape)
         rgba = np.column_stack([*edge.colours + 0.5, 255 * edge.alpha + 0.5]).astype(np.uint8)
         picture.view(np.uint32).put(edge.places, rgba.view(np.uint32))
         if own_alpha is not None:
