@@ -6,6 +6,7 @@ from collections.abc import Callable
 import cv2
 import numpy as np
 
+from uvos_jax.inference.matting import find_edge
 from uvos_jax.inference.objects import box_of
 from uvos_jax.inference.segmentation import Segmentation
 from uvos_jax.media.backgrounds import Background
@@ -41,12 +42,15 @@ def overlay(found: Segmentation) -> np.ndarray:
 def on_background(found: Segmentation, background: Background) -> np.ndarray:
     """The cutout over a new background, as RGB."""
     picture = background.behind(found.pixels, found.mask)
-    cutout = found.cutout()
-    alpha = cv2.extractChannel(cutout, 3)
-    if alpha[box := box_of(alpha)].size:
-        front = cv2.cvtColor(cv2.cvtColor(cutout[box], cv2.COLOR_RGBA2mRGBA), cv2.COLOR_RGBA2RGB)
-        through = cv2.cvtColor(255 - alpha[box], cv2.COLOR_GRAY2RGB)
-        cv2.add(front, cv2.multiply(picture[box], through, scale=1 / 255), picture[box])
+    if found.result.frame.alpha is not None:
+        cutout = found.cutout()
+        alpha = cutout[..., 3] / np.float32(255)
+        return cv2.blendLinear(cutout[..., :3], picture, alpha, 1 - alpha)
+    # The same, for an opaque frame, with arithmetic only along the outline.
+    edge, flat = find_edge(found.pixels, found.mask), picture.reshape(-1, 3)
+    behind = flat.take(edge.places, 0).T.astype(np.float32, order="C")
+    cv2.copyTo(found.pixels, found.mask.view(np.uint8), picture)
+    flat[edge.places] = (behind + edge.alpha * (edge.colours - behind) + 0.5).astype(np.uint8).T
     return picture
 
 
