@@ -27,16 +27,15 @@ def errors(cutout: np.ndarray, truth: Shot) -> tuple[float, float]:
 
 
 def main() -> None:
-    clips = [list(islice(balloon_flight(60, 1080, 1920, seed), FRAMES)) for seed in CLIPS]
-    for fast in False, True:
-        segmenter, scores = uvos_jax.load("motion", fast=fast), []
-        for shots in clips:
-            results = uvos_jax.segment_objects(segmenter, [shot.frame for shot in shots])
-            for result, shot in zip(results, shots, strict=True):
-                plain = np.dstack([result.pixels, result.soft])
-                scores.append([errors(plain, shot), errors(result.cutout(), shot)])
-        for name, (alpha, colour) in zip(("soft map", "cutout"), np.mean(scores, 0), strict=True):
-            print(f"{fast=!s:5} {name:8}  alpha {alpha:5.1f}  colour {colour:5.1f}")
+    segmenter, scores = uvos_jax.load("motion"), []
+    for seed in CLIPS:
+        shots = list(islice(balloon_flight(60, 1080, 1920, seed), FRAMES))
+        results = uvos_jax.segment_objects(segmenter, [shot.frame for shot in shots])
+        for result, shot in zip(results, shots, strict=True):
+            plain = np.dstack([result.pixels, result.soft])
+            scores.append([errors(plain, shot), errors(result.cutout(), shot)])
+    for name, (alpha, colour) in zip(("soft map", "cutout"), np.mean(scores, 0), strict=True):
+        print(f"{name:8}  alpha {alpha:5.1f}  colour {colour:5.1f}")
 
 
 if __name__ == "__main__":

@@ -204,7 +204,7 @@ def test_a_log_gets_plain_lines_at_growing_intervals(monkeypatch, capsys):
     monkeypatch.setattr(progress, "monotonic", itertools.count().__next__)
     assert list(progress.track(range(40), "[a].mp4", 20, "frames")) == list(range(40))
     assert capsys.readouterr().err.splitlines() == [
-        "[a].mp4: 5 of 20 frames, 1.0 frames/s, 0:00:15 left",
-        "[a].mp4: 15 of 20 frames, 1.0 frames/s, 0:00:05 left",
-        "[a].mp4: 35 frames, 1.0 frames/s",
+        "[a].mp4: 6 of 20 frames, 1.0 frames/s, 0:00:14 left",
+        "[a].mp4: 16 of 20 frames, 1.0 frames/s, 0:00:04 left",
+        "[a].mp4: 36 frames, 1.0 frames/s",
     ]

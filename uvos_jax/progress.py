@@ -17,10 +17,13 @@ def track(items: Iterable[Item], label: str, total: int | None, unit: str) -> It
 
 
 def _with_lines(items: Iterable[Item], label: str, total: int | None, unit: str) -> Iterator[Item]:
-    since, counted, pause = monotonic(), 0, FIRST_PAUSE
+    since, counted, pause = 0.0, 1, FIRST_PAUSE
     for count, item in enumerate(items, 1):
         yield item
-        if (now := monotonic()) >= since + pause:
+        now = monotonic()
+        if count == 1:  # its time, with any compiling, says nothing of the others'
+            since = now
+        elif now >= since + pause:
             speed = (count - counted) / (now - since)
             line = f"{count} {unit}, {speed:.1f} {unit}/s"
             if total and count <= total:  # it can be an estimate

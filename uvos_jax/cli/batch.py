@@ -5,7 +5,7 @@ import sys
 import traceback
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -39,24 +39,22 @@ class Batch:
                 self._footages[index] = footage
         files = [file for footage in self._footages.values() for file in footage.files]
         refuse_clashes(plan.paths, [*map(Path, plan.sources), *files, *other_inputs])
-        for index in list(self._footages) if plan.paths else ():
-            # A command that may only lack --resume or --overwrite is refused whole.
-            with self._surviving(index) if args.resume else nullcontext():
-                self._outputs[index] = claim(
-                    plan.paths[index], plan.kind, args.resume or args.overwrite
-                )
+        # A command that may only lack --resume or --overwrite is refused whole. With --resume,
+        # each place is looked at in its turn, as there may be very many finished ones.
+        for index in self._footages if plan.paths and not args.resume else ():
+            self._outputs[index] = claim(plan.paths[index], plan.kind, args.overwrite)
         if len(self._failures) == len(plan.sources):
             self._sum_up(0)
 
     def run(self, runner: "Runner") -> None:
         finished_before = 0
         for index, footage in self._footages.items():
-            if index in self._failures:
-                continue
             if self._plan.is_batch:
                 _log(f"[{index + 1}/{len(self._plan.sources)}] {footage.path}")
             with self._surviving(index):
-                if output := self._outputs.get(index):
+                if self._plan.paths:
+                    place = self._plan.paths[index], self._plan.kind
+                    output = self._outputs.pop(index, None) or claim(*place, overwrite=True)
                     tally = runner.write(footage, output)
                     finished_before += not any(tally)
                     _report(output, tally)
