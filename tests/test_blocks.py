@@ -9,7 +9,6 @@ from benchmarks.window_attention_oracle import exact_window_attention
 from tests.helpers import assert_trees_close, normal, random_variables
 from uvos_jax import nn
 from uvos_jax.nn.resize import resize
-from uvos_jax.nn.transformer_block import gelu
 from uvos_jax.ops.attention import self_attention
 
 
@@ -170,11 +169,6 @@ def test_unet_fusion_is_one_pass():
 @pytest.mark.parametrize("size", [(8, 10), (7, 13), (3, 2), (4, 5)])
 def test_resize_is_bilinear_between_pixel_centres(size):
     np.testing.assert_allclose(resize(MAPS[1], size), upsample(MAPS[1], size), atol=1e-6)
-
-
-def test_gelu_is_flaxs_exact_one():
-    x = np.linspace(-12, 12, 999, dtype=np.float32)
-    np.testing.assert_allclose(gelu(x), flax.linen.gelu(x, approximate=False), atol=3e-6)
 
 
 def test_low_rank_starts_as_its_layer_and_learns_only_the_change():

@@ -9,7 +9,7 @@ from uvos_jax.models.patches import PatchEmbedding
 from uvos_jax.nn import MixedAttention
 from uvos_jax.nn.layers import Conv, Dense
 from uvos_jax.nn.resize import resize
-from uvos_jax.nn.transformer_block import feed_forward, gelu
+from uvos_jax.nn.transformer_block import feed_forward
 
 PATCH = 16
 
@@ -66,7 +66,7 @@ class Dpt(nn.Module):
         """Give each patch the class token, and make a map at the level's stride."""
         patches, width = tokens[:, 1:], self.neck_widths[level]
         both = jnp.concatenate([patches, jnp.broadcast_to(tokens[:, :1], patches.shape)], -1)
-        x = gelu(Dense(self.width, name=f"readout_{level}")(both))
+        x = nn.gelu(Dense(self.width, name=f"readout_{level}")(both), approximate=False)
         x = Dense(width, name=f"project_{level}")(x)
         x = rearrange(x, "b (h w) c -> b h w c", h=self.side // PATCH)
         if level < 2:  # a transposed convolution whose windows do not overlap

@@ -4,23 +4,16 @@ import dataclasses
 from collections.abc import Callable
 
 import flax.linen as nn
-import jax
-import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from uvos_jax.nn.layers import Dense
 
 
-def gelu(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
-    """The exact GELU by `erf`, which is one polynomial. Flax's takes `erfc`, which is three."""
-    exact = x.astype(jnp.promote_types(x.dtype, jnp.float32))
-    return (exact * (0.5 + 0.5 * jax.lax.erf(exact * 0.5**0.5))).astype(x.dtype)
-
-
 def feed_forward(tokens: Float[Array, "*batch D"]) -> Float[Array, "*batch D"]:
     """Add a ViT's MLP to the calling module."""
     width = tokens.shape[-1]
-    return Dense(width, name="mlp_out")(gelu(Dense(4 * width, name="mlp_in")(tokens)))
+    hidden = nn.gelu(Dense(4 * width, name="mlp_in")(tokens), approximate=False)
+    return Dense(width, name="mlp_out")(hidden)
 
 
 class TokenBlock(nn.Module):
