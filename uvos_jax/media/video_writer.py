@@ -19,6 +19,8 @@ from uvos_jax.media.stream import Stream
 from uvos_jax.media.video import Video
 
 _BT709 = 1  # in FFmpeg's tags for the matrix, the primaries and the transfer
+_H264 = {"preset": "veryfast", "crf": "16"}
+_H264_FAST = {"preset": "ultrafast", "qp": "16"}  # a fixed quantiser needs no look ahead
 _LUMA = np.array([0.2126, 0.7152, 0.0722])
 # From RGB and 1 to BT.709's Y, Cb and Cr, in video's range of levels.
 _TO_YUV = np.array(
@@ -97,7 +99,7 @@ def _add_stream(
         options = {"crf": "18", "b": "0", "deadline": "realtime", "cpu-used": "6", "row-mt": "1"}
     else:  # H.264's 4:2:0 needs even sides. Without B-frames, uneven timestamps survive exactly.
         codec, pixels = "libx264", "yuv444p" if shape[0] % 2 or shape[1] % 2 else "yuv420p"
-        options = {"crf": "16", "preset": "ultrafast" if fast else "veryfast", "bf": "0"}
+        options = {"bf": "0"} | (_H264_FAST if fast else _H264)
     stream: av.VideoStream = output.add_stream(codec, rate=Fraction(source.rate), options=options)  # type: ignore[assignment]
     context = stream.codec_context
     context.height, context.width, context.pix_fmt = shape[0], shape[1], pixels
