@@ -47,10 +47,13 @@ def on_background(found: Segmentation, background: Background) -> np.ndarray:
         alpha = cutout[..., 3] / np.float32(255)
         return cv2.blendLinear(cutout[..., :3], picture, alpha, 1 - alpha)
     # The same, for an opaque frame, with arithmetic only along the outline.
-    edge, flat = find_edge(found.pixels, found.mask), picture.reshape(-1, 3)
-    behind = flat.take(edge.places, 0).T.astype(np.float32, order="C")
-    cv2.copyTo(found.pixels, found.mask.view(np.uint8), picture)
-    flat[edge.places] = (behind + edge.alpha * (edge.colours - behind) + 0.5).astype(np.uint8).T
+    edge = find_edge(found.pixels, found.mask)
+    behind = picture.reshape(-1, 3).take(edge.places, 0).T.astype(np.float32, order="C")
+    if found.mask[box := box_of(found.mask)].size:
+        cv2.copyTo(found.pixels[box], found.mask[box].view(np.uint8), picture[box])
+    mixed = (behind + edge.alpha * (edge.colours - behind) + 0.5).astype(np.uint8)
+    for channel, levels in enumerate(mixed):
+        picture.put(3 * edge.places + channel, levels)
     return picture
 
 

@@ -11,7 +11,7 @@ from uvos_jax.errors import InputError
 from uvos_jax.media.pictures import read_frame_and_alpha
 
 BLUR = "blur"
-_BLUR_SIDE, _BLUR_RADIUS = 180, 3.0  # it is blurred at about this size, by this many pixels
+_BLUR_SIDE, _BLUR_RADIUS = 120, 2.0  # it is blurred at about this size, by this many pixels
 
 
 class Background:
