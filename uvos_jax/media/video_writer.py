@@ -19,7 +19,8 @@ from uvos_jax.media.stream import Stream
 from uvos_jax.media.video import Video
 
 _BT709 = 1  # in FFmpeg's tags for the matrix, the primaries and the transfer
-_H264 = {"preset": "veryfast", "crf": "16"}
+# Without the last, x264 can give the same frames different bytes from one run to the next.
+_H264 = {"preset": "veryfast", "crf": "16", "x264-params": "cpu-independent=1"}
 _H264_FAST = {"preset": "ultrafast", "qp": "16"}  # a fixed quantiser needs no look ahead
 _LUMA = np.array([0.2126, 0.7152, 0.0722])
 # From RGB and 1 to BT.709's Y, Cb and Cr, in video's range of levels.
