@@ -8,6 +8,7 @@ import pytest
 from benchmarks.window_attention_oracle import exact_window_attention
 from tests.helpers import assert_trees_close, normal, random_variables
 from uvos_jax import nn
+from uvos_jax.nn.residual import ConvNorm
 from uvos_jax.nn.resize import resize
 from uvos_jax.ops.attention import self_attention
 
@@ -169,6 +170,12 @@ def test_unet_fusion_is_one_pass():
 @pytest.mark.parametrize("size", [(8, 10), (7, 13), (3, 2), (4, 5)])
 def test_resize_is_bilinear_between_pixel_centres(size):
     np.testing.assert_allclose(resize(MAPS[1], size), upsample(MAPS[1], size), atol=1e-6)
+
+
+def test_a_parameter_of_the_wrong_shape_is_refused_by_name():
+    variables = random_variables(ConvNorm(4), MAPS[0], train=False)
+    with pytest.raises(flax.errors.ScopeParamShapeError, match="kernel"):
+        ConvNorm(5).apply(variables, MAPS[0], False)
 
 
 def test_low_rank_starts_as_its_layer_and_learns_only_the_change():

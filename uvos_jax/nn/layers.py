@@ -6,6 +6,7 @@ from typing import Any
 import flax.linen as nn
 from jaxtyping import Array
 
+from uvos_jax.nn import parameter
 from uvos_jax.ops import convolution, products
 
 
@@ -22,7 +23,7 @@ Dense = functools.partial(
 
 def Conv(features: int, size: int = 3, stride: int = 1, **options: Any) -> nn.Conv:
     """With PyTorch's initial scale, and its padding, which differs from `SAME` at stride 2."""
-    return nn.Conv(
+    return parameter.Conv(
         features,
         (size, size),
         stride,

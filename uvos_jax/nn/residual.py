@@ -5,6 +5,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from uvos_jax.nn.layers import Conv
+from uvos_jax.nn.parameter import BatchNorm
 from uvos_jax.nn.resize import resize
 
 
@@ -23,7 +24,7 @@ class ConvNorm(nn.Module):
             self.features, self.size, self.stride, feature_group_count=groups, use_bias=False
         )
         nn.share_scope(self, conv)  # the kernel is stored beside `norm`
-        return nn.BatchNorm(not train, momentum=0.9, dtype=x.dtype, name="norm")(conv(x))
+        return BatchNorm(not train, momentum=0.9, dtype=x.dtype, name="norm")(conv(x))
 
 
 class Residual(nn.Module):
