@@ -1,0 +1,52 @@
+"""A frame's final logits: SAM's edges, with what only our map shows."""
+
+import cv2
+import numpy as np
+
+from uvos_jax.cues.resample import Size
+from uvos_jax.inference.tracking import regions
+from uvos_jax.inference.tracking.scene import Scene, Sighting
+from uvos_jax.inference.tracking.view import OUTSIDE
+
+REST = 255  # the id of all that our map is sure of and no track holds
+SURE = 3.0  # a logit
+OUR_WEIGHT = 0.5  # of our logits, against 1 for SAM's
+MOST_PIXELS = 1920 * 1080
+
+# As shares of the frame's side:
+THIN = 0.012  # the radius of what SAM tends to drop, such as ropes and sticks
+NEAR = 0.05  # how far from an object they may start
+
+
+def merge(scene: Scene) -> tuple[np.ndarray, dict[int, np.ndarray]]:
+    """The logits of all objects, and of each by its id, at up to the frame's own size."""
+    height, width = scene.pixels.shape[:2]
+    scale = min((MOST_PIXELS / (height * width)) ** 0.5, 1)
+    size = max(round(scale * height), 1), max(round(scale * width), 1)
+
+    taken, objects = scene.taken(), {}
+    apart = scene.found & ~regions.parts_touching(scene.found, taken)
+    thin = scene.found & ~regions.grown(regions.thick(scene.found, THIN), 0)
+    thin = regions.parts_touching(thin, ~regions.grown(taken, THIN))  # not a mere rim
+    for number, sighting in sorted(scene.sightings.items()):
+        own = regions.parts_touching(thin, regions.grown(sighting.mask, NEAR))
+        thin, apart = thin & ~own, apart & ~own
+        objects[number] = _one_object(scene, sighting, own, size)
+    if (rest := regions.parts_touching(apart, scene.logits > SURE)).any():
+        objects[REST] = _only(scene, rest, size)
+    logits = np.full(size, OUTSIDE, np.float32)
+    for own in objects.values():
+        np.maximum(logits, own, out=logits)
+    return logits, objects
+
+
+def _one_object(scene: Scene, sighting: Sighting, thin: np.ndarray, size: Size) -> np.ndarray:
+    logits = sighting.view.paste(sighting.logits, size)
+    if sighting.is_backed:  # otherwise our map has lost the object, and must not erode it
+        ours = scene.logits_of(regions.parts_touching(scene.found, sighting.mask))
+        logits += OUR_WEIGHT * cv2.resize(ours.clip(OUTSIDE, -OUTSIDE), size[::-1])
+    return np.maximum(logits, _only(scene, thin, size)) if thin.any() else logits
+
+
+def _only(scene: Scene, part: np.ndarray, size: Size) -> np.ndarray:
+    return cv2.resize(scene.logits_of(part), size[::-1])

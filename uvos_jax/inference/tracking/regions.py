@@ -1,0 +1,48 @@
+"""Operations on bool masks."""
+
+import cv2
+import numpy as np
+
+
+def area(mask: np.ndarray) -> int:
+    return int(np.count_nonzero(mask))
+
+
+def share(mask: np.ndarray, within: np.ndarray) -> float:
+    """How much of `mask` lies in `within`."""
+    return area(mask & within) / max(area(mask), 1)
+
+
+def overlap(a: np.ndarray, b: np.ndarray) -> float:
+    return share(a | b, a & b)
+
+
+def _disc(mask: np.ndarray, radius: float) -> np.ndarray:
+    """`radius` is a share of the mask's mean side."""
+    side = 2 * max(round(radius * mask.size**0.5), 1) + 1
+    return cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (side, side))
+
+
+def grown(mask: np.ndarray, radius: float) -> np.ndarray:
+    return cv2.dilate(mask.view(np.uint8), _disc(mask, radius)).view(bool)
+
+
+def thick(mask: np.ndarray, radius: float) -> np.ndarray:
+    """Without what is too thin to hold a disc of this radius."""
+    return cv2.morphologyEx(mask.view(np.uint8), cv2.MORPH_OPEN, _disc(mask, radius)).view(bool)
+
+
+def largest_part(mask: np.ndarray) -> np.ndarray:
+    count, labels, statistics, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8))
+    return labels == 1 + statistics[1:, cv2.CC_STAT_AREA].argmax() if count > 1 else mask
+
+
+def parts_touching(mask: np.ndarray, other: np.ndarray) -> np.ndarray:
+    count, labels = cv2.connectedComponents(mask.view(np.uint8))
+    touches = np.zeros(count, bool)
+    touches[labels[mask & other]] = True
+    return touches[labels]
+
+
+def touches_edge(mask: np.ndarray) -> bool:
+    return area(mask) > area(mask[2:-2, 2:-2])
