@@ -22,6 +22,7 @@ GROUPS = {
     "segment": "speed_engines",
     "segment_mixed": "speed_engines",
     "engines": "speed_engines",
+    "tracking": "speed_tracking",
     "video": "speed_commands",
     "host": "speed_host",
     "outputs": "speed_outputs",

@@ -25,6 +25,7 @@ def _option(default: Any, help: str, **argument: Any) -> Any:
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     fast: bool = _option(False, "for real time: a smaller input, and the network on key frames")
+    track: bool = _option(False, "the most accurate: SAM 2.1 outlines and follows each object")
     size: tuple[int, int] | None = _option(
         None,
         "frames are scaled to about this many pixels, in their own shape (default: as trained)",
@@ -44,8 +45,13 @@ class Settings:
     raft_weights: str | Path | None = _option(None, "a torchvision checkpoint of RAFT")
     depth_weights: str | Path | None = _option(None, "a local copy of Intel/dpt-large")
     backbone_weights: str | Path | None = _option(None, BACKBONE_HELP)
+    track_weights: str | Path | None = _option(
+        None, "SAM 2.1: tiny (default), small, base-plus, large, or a folder. It turns tracking on"
+    )
 
     def __post_init__(self) -> None:
+        if self.track_weights:
+            object.__setattr__(self, "track", True)
         for option in fields(self):
             value, choices = getattr(self, option.name), option.metadata.get("choices")
             if choices and value not in (None, *choices):

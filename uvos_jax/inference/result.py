@@ -10,7 +10,7 @@ from uvos_jax.media.footage import Frame
 
 class Result(NamedTuple):
     frame: Frame
-    logits: np.ndarray  # float32, at the network's size
+    logits: np.ndarray  # float32, at the network's size; with tracking, at up to the frame's
     objects: dict[int, np.ndarray] | None = None  # from tracking: the logits of each id
 
     def full_size_logits(self) -> np.ndarray:

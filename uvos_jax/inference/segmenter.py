@@ -1,6 +1,6 @@
 """The streaming segmenter: frames in, results out, through stages that overlap in bounded memory.
 
-shots and partners -> links -> key frames -> cues -> network -> fill in and steady
+shots and partners -> links -> key frames -> cues -> network -> fill in and steady -> track
 """
 
 import dataclasses
@@ -19,6 +19,7 @@ from uvos_jax.inference.network_stage import NetworkStage
 from uvos_jax.inference.partners import needed_for, pair_up
 from uvos_jax.inference.record import Record
 from uvos_jax.inference.result import Result
+from uvos_jax.inference.tracking import Sam, track_objects
 from uvos_jax.media.footage import Frame
 from uvos_jax.runtime.batching import default_batch_size
 from uvos_jax.runtime.threads import map_ahead
@@ -32,8 +33,8 @@ FAST_GAP = 3  # from one key frame to the next
 class Segmenter:
     """Weights, with their settings and the estimators of their cues. `uvos_jax.load` makes one.
 
-    `flow` and `depth` are estimators to use in place of those that the settings name. The
-    `devices` share each batch.
+    `flow`, `depth` and `sam` are used in place of those that the settings name. The `devices`
+    share each batch.
     """
 
     def __init__(
@@ -43,6 +44,7 @@ class Segmenter:
         *,
         flow: FlowEstimator | None = None,
         depth: Midas | None = None,
+        sam: Sam | None = None,
         batch_size: int | None = None,
         devices: Sequence[Any] | None = None,
     ) -> None:
@@ -51,6 +53,9 @@ class Segmenter:
         # None when flow comes from a data set's files.
         self.flow = flow or flow_estimator(source, settings.raft_weights, settings.precision)
         self.depth = depth or Midas(settings.depth_weights, settings.precision)
+        self.sam = sam or (
+            Sam(settings.track_weights, settings.precision) if settings.track else None
+        )
         self.network = NetworkStage(
             model, settings, batch_size or default_batch_size(), devices or jax.local_devices()[:1]
         )
@@ -72,6 +77,7 @@ class Segmenter:
             self.settings,
             flow=self.flow,
             depth=self.depth,
+            sam=self.sam,
             batch_size=self.network.batch_size,
             devices=devices,
         )
@@ -86,6 +92,7 @@ class Segmenter:
             "fast": settings.fast,
             f"size {height} x {width}": settings.size,
             "flip averaging": settings.flip,
+            f"tracked with SAM 2.1 ({self.sam and self.sam.name})": self.sam,
         }
         return [note for note, holds in notes.items() if holds]
 
@@ -100,7 +107,7 @@ class Segmenter:
 
         Args:
             wanted: the names of the frames to give results for. They are those of a run over all
-                frames, but costly work is done only near them.
+                frames, but without tracking, costly work is done only near them.
             clip: the data set's clip that the frames are from, which may have files of cues.
             live: the frames arrive as they are filmed. If each is judged alone, its result then
                 waits for no more than the next frame.
@@ -112,7 +119,7 @@ class Segmenter:
         records = map_ahead(self._record, frames, 0 if live else None)
         if self.flow:  # flow that is read has its partners already
             records = pair_up(records, live)
-        if wanted is not None:
+        if wanted is not None and not self.sam:
             reach = steadying.RADIUS + (self._gap if self._gap > 1 else 0)
             records = needed_for(records, wanted, reach if self._steadies else 0)
         if live:
@@ -120,6 +127,8 @@ class Segmenter:
         else:
             records = self._judge(records, clip)
         records = steadying.hold(records)
+        if self.sam:
+            records = track_objects(records, self.sam)
         return (
             Result(record.frame, record.logits, record.objects)  # type: ignore[arg-type]
             for record in records

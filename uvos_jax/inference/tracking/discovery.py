@@ -1,20 +1,24 @@
 """Finding the objects that our map shows and no track explains."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 
 from uvos_jax.inference.tracking import regions
 from uvos_jax.inference.tracking.sam import Sam
-from uvos_jax.inference.tracking.scene import Scene, Sighting
-from uvos_jax.inference.tracking.track import Seed, Track
+from uvos_jax.inference.tracking.scene import SURE, Scene, Sighting
+from uvos_jax.inference.tracking.track import PATIENCE_EARNED, Seed, Track
 
-LEAST_AREA = 0.0004  # of a part, as a share of the frame
+LEAST_AREA = 0.0002  # of a part, as a share of the frame
 LEAST_SHARE = 0.05  # of a part, in all that our map shows
-LEAST_FRAMES = 4  # that must back an object, unless the shot is very short
 SEED_FRAMES = 6  # that are tried as its start
-MOST_DOUBT = 6  # frames by which those that speak against an object may outnumber its backing
-SURE_FRAMES = 16  # of backing, after which none speaks against it
+
+LEAST_FRAMES = 4  # that must vote for an object, unless the shot is very short
+SURE_FRAMES = 16  # for it, with which no number against it counts
+HOPELESS = 6  # the lead of those against, at which its trial stops
+DWARFED = 4  # beside an object this many times as large, it may be a bystander
+BYSTANDER = 1.5  # and then its mean logit must be above this
 
 
 def best_seed(sam: Sam, scenes: Sequence[Scene]) -> tuple[int, Seed] | None:
@@ -27,38 +31,52 @@ def best_seed(sam: Sam, scenes: Sequence[Scene]) -> tuple[int, Seed] | None:
     def tried(index: int) -> tuple[float, int, Seed]:
         scene, part = scenes[index], parts[index]
         view = scene.view_of(part)
-        seed = Seed.of(sam, scene, part, view, sam.encode(view.cut(scene.pixels, sam.side)))
+        seed = Seed.of(sam, scene, part, view, sam.encode(scene.picture_in(view)))
         # A fragment of an object is easy to agree on.
         return seed.agreement * min(regions.area(part) / usual, 1) ** 0.25, index, seed
 
     groups = np.array_split(list(parts), min(SEED_FRAMES, -(-len(parts) // 4)))
     _, index, seed = max(tried(group[len(group) // 2]) for group in groups)
-    scenes[index].dismissed |= parts[index]  # whatever comes of it, it is not tried again
+    scenes[index].tried |= parts[index]
     return index, seed
 
 
 def try_out(
     sam: Sam, scenes: Sequence[Scene], start: int, seed: Seed
 ) -> tuple[Track, dict[int, Sighting]] | None:
-    """Follow a seed both ways. If our map backs it, give its track and sightings by index."""
+    """Follow a seed both ways. If the frames vote for it, give its track and sightings by index."""
     if not seed.sighting.mask.any():
         return None
     onward, back = Track(sam, seed), Track(sam, seed)
-    sightings, backed, doubts = {start: seed.sighting}, 1, 0
-    for step in sorted(set(range(len(scenes))) - {start}, key=lambda index: abs(index - start)):
-        track, scene = onward if step > start else back, scenes[step]
-        if not track.has_ended and (sighting := track.follow(scene)):
-            sightings[step] = sighting
-            backed += sighting.is_backed
-            # An empty map says nothing: the object may be at rest.
-            doubts += not sighting.is_backed and scene.found.any()
-            if doubts > backed + MOST_DOUBT and backed < SURE_FRAMES:
+    sightings, votes = {start: seed.sighting}, Counter([_vote(scenes[start], seed.sighting)])
+
+    def is_outvoted(by: int) -> bool:
+        return votes[False] > votes[True] + by and votes[True] < SURE_FRAMES
+
+    for index in sorted(set(range(len(scenes))) - {start}, key=lambda index: abs(index - start)):
+        track, other = (onward, back) if index > start else (back, onward)
+        if not track.has_ended and (sighting := track.follow(scenes[index])):
+            sightings[index] = sighting
+            other.earn(PATIENCE_EARNED * sighting.is_backed)  # it is the same object
+            votes[_vote(scenes[index], sighting)] += 1
+            if is_outvoted(by=HOPELESS):
                 break
-    if backed >= max(_least_frames(scenes), min(doubts, SURE_FRAMES)):
+    if votes[True] >= _least_frames(scenes) and not is_outvoted(by=0):
         return onward, sightings
     for index, sighting in sightings.items():
-        scenes[index].dismissed |= regions.parts_touching(scenes[index].unexplained(), sighting.mask)
+        scene = scenes[index]
+        scene.tried |= regions.parts_touching(scene.unexplained(), sighting.mask)
+        scene.refuted |= sighting.mask & is_outvoted(by=0)
     return None
+
+
+def _vote(scene: Scene, sighting: Sighting) -> bool | None:
+    """Whether this frame's map takes the object for a subject. An empty map does not say."""
+    if not sighting.is_backed:
+        return False if (scene.logits > SURE).any() else None
+    largest = max((regions.area(other.mask) for other in scene.sightings.values()), default=0)
+    is_dwarfed = largest > DWARFED * regions.area(sighting.mask)
+    return not is_dwarfed or bool(scene.logits[sighting.mask].mean() > BYSTANDER)
 
 
 def _least_frames(scenes: Sequence[Scene]) -> int:
@@ -66,6 +84,6 @@ def _least_frames(scenes: Sequence[Scene]) -> int:
 
 
 def _part(scene: Scene) -> np.ndarray:
-    part = regions.largest_part(scene.unexplained() & ~scene.dismissed)
+    part = regions.largest_part(scene.unexplained() & ~scene.tried)
     least = max(LEAST_AREA * part.size, LEAST_SHARE * regions.area(scene.found))
     return part if regions.area(part) >= least else np.zeros_like(part)

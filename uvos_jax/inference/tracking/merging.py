@@ -5,12 +5,11 @@ import numpy as np
 
 from uvos_jax.cues.resample import Size
 from uvos_jax.inference.tracking import regions
-from uvos_jax.inference.tracking.scene import Scene, Sighting
+from uvos_jax.inference.tracking.scene import SURE, Scene, Sighting
 from uvos_jax.inference.tracking.view import OUTSIDE
 
 REST = 255  # the id of all that our map is sure of and no track holds
-SURE = 3.0  # a logit
-OUR_WEIGHT = 0.5  # of our logits, against 1 for SAM's
+WEIGHT_FOR, WEIGHT_AGAINST = 0.5, 0.2  # of our logits above and below 0; SAM's have 1
 MOST_PIXELS = 1920 * 1080
 
 # As shares of the frame's side:
@@ -25,9 +24,8 @@ def merge(scene: Scene) -> tuple[np.ndarray, dict[int, np.ndarray]]:
     size = max(round(scale * height), 1), max(round(scale * width), 1)
 
     taken, objects = scene.taken(), {}
-    apart = scene.found & ~regions.parts_touching(scene.found, taken)
-    thin = scene.found & ~regions.grown(regions.thick(scene.found, THIN), 0)
-    thin = regions.parts_touching(thin, ~regions.grown(taken, THIN))  # not a mere rim
+    apart = scene.found & ~regions.parts_touching(scene.found, taken | scene.refuted)
+    thin = _thin_parts(scene, taken)
     for number, sighting in sorted(scene.sightings.items()):
         own = regions.parts_touching(thin, regions.grown(sighting.mask, NEAR))
         thin, apart = thin & ~own, apart & ~own
@@ -40,11 +38,20 @@ def merge(scene: Scene) -> tuple[np.ndarray, dict[int, np.ndarray]]:
     return logits, objects
 
 
+def _thin_parts(scene: Scene, taken: np.ndarray) -> np.ndarray:
+    """Those of our map, but for the rims of objects and of ghosts."""
+    thick = regions.thick(scene.found, THIN)
+    thin = regions.parts_touching(scene.found & ~regions.grown(thick, 0), ~regions.grown(taken, THIN))
+    ghosts = regions.grown(regions.thick(thick & ~taken, THIN), THIN / 3) | scene.refuted
+    return thin & ~regions.parts_touching(thin, ghosts)
+
+
 def _one_object(scene: Scene, sighting: Sighting, thin: np.ndarray, size: Size) -> np.ndarray:
     logits = sighting.view.paste(sighting.logits, size)
     if sighting.is_backed:  # otherwise our map has lost the object, and must not erode it
         ours = scene.logits_of(regions.parts_touching(scene.found, sighting.mask))
-        logits += OUR_WEIGHT * cv2.resize(ours.clip(OUTSIDE, -OUTSIDE), size[::-1])
+        ours = WEIGHT_FOR * ours.clip(0, -OUTSIDE) + WEIGHT_AGAINST * ours.clip(OUTSIDE, 0)
+        logits += cv2.resize(ours, size[::-1])
     return np.maximum(logits, _only(scene, thin, size)) if thin.any() else logits
 
 

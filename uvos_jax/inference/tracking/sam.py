@@ -11,9 +11,7 @@ from uvos_jax.models.network import Variables
 from uvos_jax.models.sam2 import Answer, Features, Memory, Recalled, Sam2
 from uvos_jax.ops import products
 from uvos_jax.runtime.precision import Precision
-from uvos_jax.weights.sam2 import read_sam2
-
-SIDE = 512
+from uvos_jax.weights.sam2 import SIZES, read_sam2
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
@@ -22,12 +20,10 @@ def _step(network: Sam2, method: str, variables: Variables, *inputs: Any) -> Any
 
 
 class Sam:
-    """`Sam2` describes the steps. Pictures are `side` pixels square, and logits a quarter of that."""
+    """`Sam2` describes the steps."""
 
-    def __init__(
-        self, weights: str | Path | None = None, precision: str | None = None, side: int = SIDE
-    ) -> None:
-        self.side = side
+    def __init__(self, weights: str | Path | None = None, precision: str | None = None) -> None:
+        self.name = Path(weights or SIZES[0]).name
         self._network, variables = read_sam2(weights)
         chosen = Precision.choose(precision)
         rounds = chosen.bfloat16_products or chosen.dtype != np.float32

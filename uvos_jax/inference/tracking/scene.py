@@ -6,10 +6,15 @@ import numpy as np
 
 from uvos_jax.inference.record import Record
 from uvos_jax.inference.tracking import regions
-from uvos_jax.inference.tracking.view import OUTSIDE, View
+from uvos_jax.inference.tracking.view import MARGIN, OUTSIDE, View
 
-FRINGE = 0.008  # how far our map may spill over an object's edge, as a share of the frame's side
-THIN = 0.006  # the radius of what is too thin to be an object by itself
+# Of the square that SAM sees, in pixels. Both are whole numbers of the encoder's widest windows.
+SIDE, SMALL_SIDE = 672, 448
+SURE = 3.0  # a logit of ours
+
+# As shares of the frame's side:
+FRINGE = 0.008  # how far our map may spill over an object's edge
+SLIVER = 0.006  # the radius of what is too thin to be an object by itself
 
 
 class Sighting(NamedTuple):
@@ -19,7 +24,6 @@ class Sighting(NamedTuple):
     logits: np.ndarray  # SAM's, within the view
     mask: np.ndarray  # the same as bool, at the size of our map
     is_backed: bool  # our map shows it too
-    extra: object = None
 
 
 class Scene:
@@ -28,9 +32,11 @@ class Scene:
     def __init__(self, record: Record) -> None:
         assert record.logits is not None
         self.pixels, self.logits = record.frame.pixels, record.logits
+        self.side = SIDE if max(self.pixels.shape) > SMALL_SIDE else SMALL_SIDE
         self.found = self.logits > 0
         self.sightings: dict[int, Sighting] = {}
-        self.dismissed = np.zeros_like(self.found)  # parts that were tried, and are no object
+        self.tried = np.zeros_like(self.found)  # parts that are not to be seeds again
+        self.refuted = np.zeros_like(self.found)  # what other frames show to be no subject
 
     def taken(self) -> np.ndarray:
         masks = [sighting.mask for sighting in self.sightings.values()]
@@ -38,10 +44,13 @@ class Scene:
 
     def unexplained(self) -> np.ndarray:
         """What our map shows apart from the objects and their fringes."""
-        return regions.thick(self.found & ~regions.grown(self.taken(), FRINGE), THIN)
+        return regions.thick(self.found & ~regions.grown(self.taken(), FRINGE), SLIVER)
 
-    def view_of(self, mask: np.ndarray, margin: float | None = None) -> View:
+    def view_of(self, mask: np.ndarray, margin: float = MARGIN) -> View:
         return View.around(mask, self.pixels.shape[:2], margin)
+
+    def picture_in(self, view: View) -> np.ndarray:
+        return view.cut(self.pixels, self.side)
 
     def logits_of(self, part: np.ndarray) -> np.ndarray:
         """Our map, without anything else that it shows."""

@@ -20,11 +20,11 @@ MOST_FAILURES = 3  # of seeds, in a stretch
 
 def track_objects(records: Iterable[Record], sam: Sam) -> Iterator[Record]:
     """Give each record its `objects`, and their maximum as its `logits`."""
-    shot = _Shot(sam)
+    shot, size = _Shot(sam), None
     for record in records:
-        if record.after_cut:
+        if record.after_cut or record.frame.pixels.shape != size:
             yield from shot.release()
-            shot = _Shot(sam)
+            shot, size = _Shot(sam), record.frame.pixels.shape
         shot.add(record)
         if len(shot.held) == STRETCH:
             yield from shot.release(keep=OVERLAP)

@@ -10,7 +10,7 @@ from uvos_jax.inference.tracking import regions
 from uvos_jax.inference.tracking.prompting import outline
 from uvos_jax.inference.tracking.sam import Sam
 from uvos_jax.inference.tracking.scene import Scene, Sighting
-from uvos_jax.inference.tracking.view import OUTSIDE, View
+from uvos_jax.inference.tracking.view import MARGIN, OUTSIDE, View
 from uvos_jax.models.sam2 import Features, Memory, Recalled
 from uvos_jax.models.sam2.memory import POINTER_AGES
 
@@ -21,6 +21,7 @@ DUPLICATE = 0.7  # the share of an object within others, from which it is taken 
 PATIENCE_EARNED = 10  # frames without backing that each backed frame allows
 MOST_PATIENCE = 300
 MOST_HIDDEN = 24  # frames in a row
+SEARCH_MARGIN = 1.0  # in place of `MARGIN`, for a hidden object
 MOST_HIDDEN_AT_EDGE = 1  # or the next object to enter there would get its id
 
 TRUSTED = 0.8  # the overlap of a prompted mask with our map, from which it can be an anchor
@@ -38,12 +39,12 @@ class Seed(NamedTuple):
 
     @classmethod
     def of(cls, sam: Sam, scene: Scene, part: np.ndarray, view: View, features: Features) -> "Seed":
-        logits = outline(sam, features, view.cut(scene.logits_of(part), sam.side // 4))
+        logits = outline(sam, features, view.cut(scene.logits_of(part), scene.side // 4))
         mask = view.paste(logits, part.shape) > 0
         return cls(features, Sighting(view, logits, mask, True), regions.overlap(mask, part))
 
     def memory(self, sam: Sam) -> Memory:
-        return sam.anchor(self.features, cv2.resize(self.sighting.logits, (sam.side,) * 2) > 0)
+        return sam.anchor(self.features, cv2.resize(self.sighting.logits, None, fx=4, fy=4) > 0)
 
 
 class Track:
@@ -61,12 +62,15 @@ class Track:
         has_left = self._hidden > MOST_HIDDEN_AT_EDGE and regions.touches_edge(self._mask)
         return has_left or self._patience <= 0 or self._hidden > MOST_HIDDEN
 
+    def earn(self, patience: int) -> None:
+        self._patience = min(self._patience + patience, MOST_PATIENCE)
+
     def follow(self, scene: Scene) -> Sighting | None:
         """Look for the object in the next frame, apart from the objects seen there already."""
         taken = scene.taken()
         free = scene.found & ~taken
         view = self._view(scene, free)
-        features = self._sam.encode(view.cut(scene.pixels, self._sam.side))
+        features = self._sam.encode(scene.picture_in(view))
         answer = self._sam.follow(features, self._recalled())
         best = 1 + answer.quality[1:].argmax()
         logits = np.clip(answer.logits[1:], OUTSIDE, -OUTSIDE).mean(0)
@@ -81,7 +85,7 @@ class Track:
             return None
 
         self._hidden, self.quality, self._mask = 0, float(answer.quality[best]), mask
-        self._patience = min(self._patience + (PATIENCE_EARNED if is_backed else -1), MOST_PATIENCE)
+        self.earn(PATIENCE_EARNED if is_backed else -1)
         self._recent.appendleft(self._sam.remember(features, logits, answer.pointers[best]))
         self._since_anchor += 1
         sighting = Sighting(view, logits, mask, is_backed)
@@ -101,20 +105,18 @@ class Track:
         is_better = seed.agreement > max(TRUSTED, regions.overlap(tracked.mask, part))
         has_drifted = is_better and regions.share(tracked.mask, prompted) < DRIFTED
         self._drifting = self._drifting + 1 if has_drifted else 0
-        event = ''
         if self._drifting >= DRIFT_FRAMES:
             self._start(seed)
-            return seed.sighting._replace(extra=(seed.sighting.logits,'D'))
+            return seed.sighting
         is_same = regions.overlap(prompted, tracked.mask) > TRUSTED
         if is_better and is_same and self._since_anchor >= ANCHOR_GAP:
             self._anchors[1:], self._since_anchor = [seed.memory(self._sam)], 0
-            event = 'A'
-        return tracked._replace(extra=(seed.sighting.logits,event))
+        return tracked
 
     def _view(self, scene: Scene, free: np.ndarray) -> View:
         """Where the object was, and what our map shows there now."""
         near = np.zeros_like(free)
-        near[scene.view_of(self._mask, 1 if self._hidden else None).slices(free.shape)] = True
+        near[scene.view_of(self._mask, SEARCH_MARGIN if self._hidden else MARGIN).slices(free.shape)] = True
         now = regions.parts_touching(free, self._mask)
         if not now.any():
             now = regions.largest_part(free & near)

@@ -22,13 +22,13 @@ class View(NamedTuple):
     bottom: float
 
     @classmethod
-    def around(cls, mask: np.ndarray, frame: Size, margin: float | None = None) -> "View":
+    def around(cls, mask: np.ndarray, frame: Size, margin: float = MARGIN) -> "View":
         """Its edges lie between the pixels of `frame`."""
         x, y, width, height = cv2.boundingRect(mask.view(np.uint8))
         whole = np.array(frame[::-1])
         scale = whole / mask.shape[::-1]
         centre, sides = scale * (x + width / 2, y + height / 2), scale * (width, height)
-        sides = sides + 2 * (margin or MARGIN) * np.sqrt(sides.prod())
+        sides = sides + 2 * margin * np.sqrt(sides.prod())
         least = max(LEAST_SIDE * whole.min(), sides.max() / MOST_STRETCH)
         sides = np.ceil(sides.clip(least)).clip(max=whole)
         corner = np.round(centre - sides / 2).clip(0, whole - sides)
