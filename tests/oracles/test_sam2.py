@@ -81,14 +81,13 @@ def test_prompts_and_the_decoder(ours, theirs, features, with_mask):
         check(answer.presence, presence)
 
 
-@pytest.mark.parametrize("is_present", [True, False])
-def test_the_memory_encoder(ours, theirs, features, is_present):
+def test_the_memory_encoder(ours, theirs, features):
     logits = np.float32(8 * MASK[::4, ::4] - 4)
-    memory = ours("remember", features, logits, np.ones(256, np.float32), is_present)
+    memory = ours("remember", features, logits, np.ones(256, np.float32))
     expected, _ = theirs._encode_new_memory(
         tensor(features.tokens).reshape(-1, 1, 256),
-        tensor(logits if is_present else logits - 1024)[None, None],
-        torch.tensor([[1.0 if is_present else -1.0]]),
+        tensor(logits)[None, None],
+        torch.ones(1, 1),
         is_mask_from_pts=False,
     )
     rounding = 2**-8 * np.abs(memory.map).max()  # it stores bfloat16
@@ -130,4 +129,4 @@ def test_a_tracked_clip(ours, theirs, features):
         best = 1 + answer.quality[1:].argmax()
         assert (logits > 0).any()
         check(answer.logits[best], logits, 0.1)  # after its memories' rounding to bfloat16
-        memories.append(ours("remember", seen, answer.logits[best], answer.pointers[best], True))
+        memories.append(ours("remember", seen, answer.logits[best], answer.pointers[best]))

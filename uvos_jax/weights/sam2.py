@@ -85,7 +85,6 @@ SAM2: names.Table = (
     # The rest, and what several parts have
     (r"mask_to_prompt", "mask_downsample"),
     (r"no_memory", "no_memory_embedding"),
-    (r"absent_map", "occlusion_spatial_embedding_parameter"),
     (r"absent_pointer", "no_object_pointer"),
     (r"/(?=query|key|value|out/)(\w)\w+", r"/\1_proj"),
     (r"/norm", "/layer_norm"),
@@ -141,4 +140,4 @@ def _rearranged(name: str, tensor: np.ndarray) -> np.ndarray:
         return tensor[:, 0].transpose(1, 2, 0)
     if re.match(r"memory_attention.*[qk]_proj", name):  # rotary pairs, from neighbours to halves
         return np.concatenate([tensor[::2], tensor[1::2]])
-    return tensor.squeeze() if re.match(r"no_|occlusion|memory_temporal", name) else tensor
+    return tensor.squeeze() if re.match(r"no_|memory_temporal", name) else tensor

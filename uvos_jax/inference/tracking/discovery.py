@@ -7,7 +7,7 @@ import numpy as np
 
 from uvos_jax.inference.tracking import regions
 from uvos_jax.inference.tracking.sam import Sam
-from uvos_jax.inference.tracking.scene import SURE, Scene, Sighting
+from uvos_jax.inference.tracking.scene import Scene, Sighting
 from uvos_jax.inference.tracking.track import PATIENCE_EARNED, Seed, Track
 
 LEAST_AREA = 0.0002  # of a part, as a share of the frame
@@ -71,9 +71,11 @@ def try_out(
 
 
 def _vote(scene: Scene, sighting: Sighting) -> bool | None:
-    """Whether this frame's map takes the object for a subject. An empty map does not say."""
+    """Whether this frame's map takes the object for a subject. A map with none does not say."""
     if not sighting.is_backed:
-        return False if (scene.logits > SURE).any() else None
+        has_subject = any(other.is_backed for other in scene.sightings.values())
+        elsewhere = regions.area(scene.found & ~sighting.mask)
+        return False if has_subject or elsewhere > regions.area(sighting.mask) / 2 else None
     largest = max((regions.area(other.mask) for other in scene.sightings.values()), default=0)
     is_dwarfed = largest > DWARFED * regions.area(sighting.mask)
     return not is_dwarfed or bool(scene.logits[sighting.mask].mean() > BYSTANDER)

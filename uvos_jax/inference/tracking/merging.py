@@ -5,10 +5,11 @@ import numpy as np
 
 from uvos_jax.cues.resample import Size
 from uvos_jax.inference.tracking import regions
-from uvos_jax.inference.tracking.scene import SURE, Scene, Sighting
+from uvos_jax.inference.tracking.scene import Scene, Sighting
 from uvos_jax.inference.tracking.view import OUTSIDE
 
 REST = 255  # the id of all that our map is sure of and no track holds
+SURE = 3.0  # a logit
 WEIGHT_FOR, WEIGHT_AGAINST = 0.5, 0.2  # of our logits above and below 0; SAM's have 1
 MOST_PIXELS = 1920 * 1080
 

@@ -18,7 +18,7 @@ def overlap(a: np.ndarray, b: np.ndarray) -> float:
 
 
 def _disc(mask: np.ndarray, radius: float) -> np.ndarray:
-    """`radius` is a share of the mask's mean side."""
+    """`radius` is a share of the mask's mean side, and comes to one pixel at least."""
     side = 2 * max(round(radius * mask.size**0.5), 1) + 1
     return cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (side, side))
 

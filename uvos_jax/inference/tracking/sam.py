@@ -50,7 +50,7 @@ class Sam:
         return jax.device_get(self._run("anchor", features, mask))
 
     def remember(self, features: Features, logits: np.ndarray, pointer: np.ndarray) -> Memory:
-        return jax.device_get(self._run("remember", features, logits, pointer, True))
+        return jax.device_get(self._run("remember", features, logits, pointer))
 
     def _run(self, method: str, *inputs: Any) -> Any:
         with jax.default_matmul_precision(self._products):

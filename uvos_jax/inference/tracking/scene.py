@@ -10,7 +10,6 @@ from uvos_jax.inference.tracking.view import MARGIN, OUTSIDE, View
 
 # Of the square that SAM sees, in pixels. Both are whole numbers of the encoder's widest windows.
 SIDE, SMALL_SIDE = 672, 448
-SURE = 3.0  # a logit of ours
 
 # As shares of the frame's side:
 FRINGE = 0.008  # how far our map may spill over an object's edge

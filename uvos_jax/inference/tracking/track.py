@@ -116,11 +116,12 @@ class Track:
     def _view(self, scene: Scene, free: np.ndarray) -> View:
         """Where the object was, and what our map shows there now."""
         near = np.zeros_like(free)
-        near[scene.view_of(self._mask, SEARCH_MARGIN if self._hidden else MARGIN).slices(free.shape)] = True
+        margin = SEARCH_MARGIN if self._hidden else MARGIN
+        near[scene.view_of(self._mask, margin).slices(free.shape)] = True
         now = regions.parts_touching(free, self._mask)
         if not now.any():
             now = regions.largest_part(free & near)
-        return scene.view_of(self._mask | now & near)
+        return scene.view_of(self._mask | (now & near))
 
     def _recalled(self) -> Recalled:
         """Always of one shape, so that SAM is compiled once."""

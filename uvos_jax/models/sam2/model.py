@@ -31,7 +31,6 @@ class Sam2(nn.Module):
         self.memory_attention = MemoryAttention(self.memory_layers)
         self.mask_to_prompt = nn.Conv(1, (4, 4), 4, padding="VALID")
         self.no_memory = learned(self, "no_memory", self.width)
-        self.absent_map = learned(self, "absent_map", self.width // 4)
         self.absent_pointer = learned(self, "absent_pointer", self.width)
 
     def __call__(self, picture: Num[Array, "H W 3"]) -> Answer:
@@ -69,19 +68,11 @@ class Sam2(nn.Module):
         return Memory(self.memory_encoder(features.tokens, shares), pointer)
 
     def remember(
-        self,
-        features: Features,
-        logits: Float[Array, "H/4 W/4"],
-        pointer: Float[Array, " C"],
-        is_present: Bool[Array, ""],
+        self, features: Features, logits: Float[Array, "H/4 W/4"], pointer: Float[Array, " C"]
     ) -> Memory:
-        """The memory of one mask of an `Answer`."""
+        """The memory of one mask of an `Answer`, in a frame where the object is in view."""
         enlarged = resize(logits[None, ..., None], [4 * side for side in logits.shape])[0, ..., 0]
-        stored = self.memory_encoder(features.tokens, is_present * nn.sigmoid(enlarged))
-        return Memory(
-            jnp.where(is_present, stored, stored + self.absent_map),
-            jnp.where(is_present, pointer, self.absent_pointer),
-        )
+        return Memory(self.memory_encoder(features.tokens, nn.sigmoid(enlarged)), pointer)
 
     def _decode(
         self,
