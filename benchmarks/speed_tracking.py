@@ -34,7 +34,8 @@ def tracking(_scratch: Path) -> Iterator[Row]:
     segmenter, sam = uvos_jax.load("mixed"), Sam()
 
     def ours(records: list[Record], _first: np.ndarray | None = None) -> list[np.ndarray]:
-        return [record.logits for record in track_objects(map(dataclasses.replace, records), sam)]
+        tracked = track_objects(map(dataclasses.replace, records), sam)
+        return [np.asarray(record.logits) for record in tracked]
 
     clips = []
     for clip in open_dataset("davis16").clips[SEQUENCES]:
@@ -71,4 +72,6 @@ def tracking(_scratch: Path) -> Iterator[Row]:
     for side in 512, 1024:
         their_seconds, their_score = measured(theirs(side, dtype))
         note = f"{dtype}; J&F {score:.1f} against {their_score:.1f}"
-        yield Row(f"tracking, a frame; transformers at {side} x {side}", seconds, their_seconds, note)
+        yield Row(
+            f"tracking, a frame; transformers at {side} x {side}", seconds, their_seconds, note
+        )

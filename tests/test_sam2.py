@@ -5,9 +5,6 @@ import re
 
 import jax
 import jax.numpy as jnp
-from uvos_jax.inference import Segmenter, evaluate
-from uvos_jax.models import Network
-from uvos_jax.settings import Settings
 import numpy as np
 import pytest
 from flax.traverse_util import flatten_dict
@@ -17,8 +14,11 @@ from safetensors.numpy import save_file
 from tests.helpers import random_variables
 from uvos_jax.datasets.generated import generate_clip
 from uvos_jax.errors import InputError
+from uvos_jax.inference import Segmenter, evaluate
 from uvos_jax.inference.tracking import Sam, scene
+from uvos_jax.models import Network
 from uvos_jax.models.sam2 import HieraSize, Recalled, Sam2
+from uvos_jax.settings import Settings
 from uvos_jax.weights import Model, Preprocessing, names
 from uvos_jax.weights.sam2 import SAM2, read_sam2
 
@@ -43,10 +43,14 @@ def as_transformers_stores_it(name, x):
     if "pos_embed" in name:
         return x.transpose(0, 3, 1, 2)
     if "upscale_conv" in name:
-        return x[: len(x) // 4] if x.ndim == 1 else x.reshape(len(x), 2, 2, -1).transpose(0, 3, 1, 2)
+        return (
+            x[: len(x) // 4] if x.ndim == 1 else x.reshape(len(x), 2, 2, -1).transpose(0, 3, 1, 2)
+        )
     if "depthwise_conv.weight" in name:
         return x.transpose(2, 0, 1)[:, None]
-    if name.endswith("weight") and not re.search(r"(tokens?|point_embed|no_mask_embed).weight", name):
+    if name.endswith("weight") and not re.search(
+        r"(tokens?|point_embed|no_mask_embed).weight", name
+    ):
         return x.transpose(3, 2, 0, 1) if x.ndim == 4 else x.T
     return x
 

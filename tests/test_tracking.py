@@ -87,7 +87,10 @@ NOTHING = np.zeros(SIZE, bool)
 
 def test_fringes_and_passing_ghosts_go():
     ghosts = {3: disc(130, 20, 10)}
-    clip = [record({RED: disc(30 + t)}, disc(33 + t, 48, 16) | ghosts.get(t, False), 2) for t in range(9)]
+    clip = [
+        record({RED: disc(30 + t)}, disc(33 + t, 48, 16) | ghosts.get(t, False), 2)
+        for t in range(9)
+    ]
     for t, objects in enumerate(tracked(clip)):
         assert_shows(objects, {1: disc(30 + t)})
 
@@ -129,7 +132,11 @@ def test_a_small_bystander_counts_only_if_our_map_is_sure_of_it(logit, ids):
 
 def test_ids_hold_as_objects_enter_cross_and_leave():
     def shown(t):
-        return {RED: disc(20 + 2 * t, 40), GREEN: disc(260 - 3 * t, 58), BLUE: disc(480 - 4 * t, 40)}
+        return {
+            RED: disc(20 + 2 * t, 40),
+            GREEN: disc(260 - 3 * t, 58),
+            BLUE: disc(480 - 4 * t, 40),
+        }
 
     frames = tracked(record(shown(t)) for t in range(100))
     for t, expected in (5, [RED]), (37, [RED, GREEN]), (60, [RED, GREEN]), (96, [BLUE]):
@@ -197,7 +204,13 @@ def test_look_ahead_and_held_frames_are_bounded():
         assert sum(pixels() is not None for pixels in made) <= stage.STRETCH + 1
 
 
-@given(st.integers(1, 4000), st.integers(1, 4000), st.integers(0, 159), st.integers(0, 95), st.integers(1, 90))
+@given(
+    st.integers(1, 4000),
+    st.integers(1, 4000),
+    st.integers(0, 159),
+    st.integers(0, 95),
+    st.integers(1, 90),
+)
 def test_a_view_lies_in_its_frame_and_holds_its_object(height, width, x, y, radius):
     mask = disc(x, y, radius)
     view = View.around(mask, (height, width))

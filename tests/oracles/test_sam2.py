@@ -105,9 +105,13 @@ def test_memory_attention(ours, theirs, features):
         return encoding(nchw(x).shape, "cpu", torch.float32).flatten(2).permute(2, 0, 1)
 
     codes = places(theirs.memory_encoder.position_encoding, maps[0])
-    stored = [{"maskmem_features": tensor(m).reshape(-1, 1, 64), "maskmem_pos_enc": codes} for m in maps]
+    stored = [
+        {"maskmem_features": tensor(m).reshape(-1, 1, 64), "maskmem_pos_enc": codes} for m in maps
+    ]
     rows, codes = theirs._build_memory_attention_inputs([(0, stored[0]), (2, stored[1])], "cpu")
-    extra = theirs._process_object_pointers([9, 2], list(tensor(pointers[:2, None])), 16, 1, 256, "cpu")
+    extra = theirs._process_object_pointers(
+        [9, 2], list(tensor(pointers[:2, None])), 16, 1, 256, "cpu"
+    )
     expected = theirs.memory_attention(
         tensor(features.tokens).reshape(-1, 1, 256),
         torch.cat([*rows, extra[0]]),

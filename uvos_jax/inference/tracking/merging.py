@@ -42,7 +42,9 @@ def merge(scene: Scene) -> tuple[np.ndarray, dict[int, np.ndarray]]:
 def _thin_parts(scene: Scene, taken: np.ndarray) -> np.ndarray:
     """Those of our map, but for the rims of objects and of ghosts."""
     thick = regions.thick(scene.found, THIN)
-    thin = regions.parts_touching(scene.found & ~regions.grown(thick, 0), ~regions.grown(taken, THIN))
+    thin = regions.parts_touching(
+        scene.found & ~regions.grown(thick, 0), ~regions.grown(taken, THIN)
+    )
     ghosts = regions.grown(regions.thick(thick & ~taken, THIN), THIN / 3) | scene.refuted
     return thin & ~regions.parts_touching(thin, ghosts)
 

@@ -39,7 +39,7 @@ def largest_part(mask: np.ndarray) -> np.ndarray:
 
 def parts_touching(mask: np.ndarray, other: np.ndarray) -> np.ndarray:
     count, labels = cv2.connectedComponents(mask.view(np.uint8))
-    touches = np.zeros(count, bool)
+    labels, touches = np.asarray(labels, np.int32), np.zeros(count, bool)
     touches[labels[mask & other]] = True
     return touches[labels]
 

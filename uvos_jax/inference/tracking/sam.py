@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax.typing import ArrayLike
 
 from uvos_jax.models.network import Variables
 from uvos_jax.models.sam2 import Answer, Features, Memory, Recalled, Sam2
@@ -49,7 +50,7 @@ class Sam:
     def anchor(self, features: Features, mask: np.ndarray) -> Memory:
         return jax.device_get(self._run("anchor", features, mask))
 
-    def remember(self, features: Features, logits: np.ndarray, pointer: np.ndarray) -> Memory:
+    def remember(self, features: Features, logits: np.ndarray, pointer: ArrayLike) -> Memory:
         return jax.device_get(self._run("remember", features, logits, pointer))
 
     def _run(self, method: str, *inputs: Any) -> Any:

@@ -50,6 +50,9 @@ class Seed(NamedTuple):
 class Track:
     """It goes one way in time from its seed."""
 
+    _mask: np.ndarray  # the last that was seen
+    _since_anchor: int
+
     def __init__(self, sam: Sam, seed: Seed) -> None:
         self._sam = sam
         self._patience = PATIENCE_EARNED

@@ -53,8 +53,9 @@ class HieraBlock(nn.Module):
 
         query, key, value = jnp.split(dense(windows, 3 * self.width, "qkv"), 3, -1)
         query = _max_pool(query) if self.pools else query
-        rows = (part.reshape(*part.shape[:2], -1, self.width) for part in (query, key, value))
-        mixed = from_blocks(attend(*rows, heads=self.heads).reshape(query.shape))  # type: ignore[misc]
+        rows = (*query.shape[:2], -1, self.width)
+        mixed = attend(query.reshape(rows), key.reshape(rows), value.reshape(rows), self.heads)
+        mixed = from_blocks(mixed.reshape(query.shape))
         x += dense(mixed[: x.shape[0], : x.shape[1]], self.width, "out")
         mlp = Mlp((4 * self.width, self.width), gelu, name="mlp")
         return x + mlp(nn.LayerNorm(name="norm2")(x))

@@ -19,7 +19,7 @@ _NO_POINTS = np.zeros((1, 2), np.float32), np.array([Point.NONE])
 class Sam2(nn.Module):
     """Call its steps as `apply(variables, ..., method="encode")`."""
 
-    size: HieraSize = HieraSize()  # noqa: RUF009
+    size: HieraSize = HieraSize()
     width: int = 256
     memory_layers: int = 4
 
@@ -82,5 +82,6 @@ class Sam2(nn.Module):
         kinds: Array | np.ndarray,
         mask: Array | None = None,
     ) -> Answer:
+        points, kinds = jnp.asarray(points), jnp.asarray(kinds)
         point_codes, mask_codes, places = self.prompts(tokens.shape[:2], points, kinds, mask)
         return self.decoder(features._replace(tokens=tokens + mask_codes), point_codes, places)

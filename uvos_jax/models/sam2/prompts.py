@@ -24,7 +24,7 @@ class PromptEncoder(nn.Module):
     @nn.compact
     def __call__(
         self,
-        grid: tuple[int, int],
+        grid: tuple[int, ...],
         points: Float[Array, "P 2"],
         kinds: Int[Array, " P"],
         mask: Float[Array, "4h 4w"] | None,
