@@ -7,7 +7,7 @@ import numpy as np
 
 from uvos_jax.inference.tracking import regions
 from uvos_jax.inference.tracking.sam import Sam
-from uvos_jax.inference.tracking.scene import Scene, Sighting
+from uvos_jax.inference.tracking.scene import FAINT, Scene, Sighting
 from uvos_jax.inference.tracking.track import PATIENCE_EARNED, Seed, Track
 
 LEAST_AREA = 0.0002  # of a part, as a share of the frame
@@ -17,8 +17,6 @@ SEED_FRAMES = 6  # that are tried as its start
 LEAST_FRAMES = 4  # that must vote for an object, unless the shot is very short
 SURE_FRAMES = 16  # for it, with which no number against it counts
 HOPELESS = 6  # the lead of those against, at which its trial stops
-DWARFED = 4  # beside an object this many times as large, it may be a bystander
-BYSTANDER = 1.5  # and then its mean logit must be above this
 
 
 def best_seed(sam: Sam, scenes: Sequence[Scene]) -> tuple[int, Seed] | None:
@@ -76,9 +74,13 @@ def _vote(scene: Scene, sighting: Sighting) -> bool | None:
         has_subject = any(other.is_backed for other in scene.sightings.values())
         elsewhere = regions.area(scene.found & ~sighting.mask)
         return False if has_subject or elsewhere > regions.area(sighting.mask) / 2 else None
-    largest = max((regions.area(other.mask) for other in scene.sightings.values()), default=0)
-    is_dwarfed = largest > DWARFED * regions.area(sighting.mask)
-    return not is_dwarfed or bool(scene.logits[sighting.mask].mean() > BYSTANDER)
+    is_refuted = regions.share(sighting.mask, scene.refuted) > 0.5
+    return not (is_refuted or _is_bystander(scene, sighting.mask))
+
+
+def _is_bystander(scene: Scene, mask: np.ndarray) -> bool:
+    """Whether it is faint in our map, and far smaller than an object that is tracked."""
+    return bool(scene.dwarfs(regions.area(mask)) and scene.logits[mask].mean() < FAINT)
 
 
 def _least_frames(scenes: Sequence[Scene]) -> int:
@@ -88,4 +90,5 @@ def _least_frames(scenes: Sequence[Scene]) -> int:
 def _part(scene: Scene) -> np.ndarray:
     part = regions.largest_part(scene.unexplained() & ~scene.tried)
     least = max(LEAST_AREA * part.size, LEAST_SHARE * regions.area(scene.found))
-    return part if regions.area(part) >= least else np.zeros_like(part)
+    is_worth_trying = regions.area(part) >= least and not _is_bystander(scene, part)
+    return part & is_worth_trying

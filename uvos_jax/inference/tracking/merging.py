@@ -5,11 +5,10 @@ import numpy as np
 
 from uvos_jax.cues.resample import Size
 from uvos_jax.inference.tracking import regions
-from uvos_jax.inference.tracking.scene import Scene, Sighting
+from uvos_jax.inference.tracking.scene import FAINT, SURE, Scene, Sighting
 from uvos_jax.inference.tracking.view import OUTSIDE
 
 REST = 255  # the id of all that our map is sure of and no track holds
-SURE = 3.0  # a logit
 WEIGHT_FOR, WEIGHT_AGAINST = 0.5, 0.2  # of our logits above and below 0; SAM's have 1
 MOST_PIXELS = 1920 * 1080
 
@@ -31,7 +30,7 @@ def merge(scene: Scene) -> tuple[np.ndarray, dict[int, np.ndarray]]:
         own = regions.parts_touching(thin, regions.grown(sighting.mask, NEAR))
         thin, apart = thin & ~own, apart & ~own
         objects[number] = _one_object(scene, sighting, own, size)
-    if (rest := regions.parts_touching(apart, scene.logits > SURE)).any():
+    if (rest := _sure_parts(scene, apart)).any():
         objects[REST] = _only(scene, rest, size)
     logits = np.full(size, OUTSIDE, np.float32)
     for own in objects.values():
@@ -47,6 +46,13 @@ def _thin_parts(scene: Scene, taken: np.ndarray) -> np.ndarray:
     )
     ghosts = regions.grown(regions.thick(thick & ~taken, THIN), THIN / 3) | scene.refuted
     return thin & ~regions.parts_touching(thin, ghosts)
+
+
+def _sure_parts(scene: Scene, mask: np.ndarray) -> np.ndarray:
+    labels = regions.labels(mask)
+    areas = np.bincount(labels[mask], minlength=1)
+    sums = np.bincount(labels[mask], scene.logits[mask], minlength=1)
+    return (sums > areas * np.where(scene.dwarfs(areas), SURE, FAINT))[labels]
 
 
 def _one_object(scene: Scene, sighting: Sighting, thin: np.ndarray, size: Size) -> np.ndarray:

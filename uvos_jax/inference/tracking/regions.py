@@ -32,16 +32,21 @@ def thick(mask: np.ndarray, radius: float) -> np.ndarray:
     return cv2.morphologyEx(mask.view(np.uint8), cv2.MORPH_OPEN, _disc(mask, radius)).view(bool)
 
 
+def labels(mask: np.ndarray) -> np.ndarray:
+    """The number of each pixel's connected part, or 0."""
+    return cv2.connectedComponents(mask.view(np.uint8))[1]
+
+
 def largest_part(mask: np.ndarray) -> np.ndarray:
-    count, labels, statistics, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8))
-    return labels == 1 + statistics[1:, cv2.CC_STAT_AREA].argmax() if count > 1 else mask
+    parts = labels(mask)
+    return mask & (parts == np.bincount(parts[mask], minlength=1).argmax())
 
 
 def parts_touching(mask: np.ndarray, other: np.ndarray) -> np.ndarray:
-    count, labels = cv2.connectedComponents(mask.view(np.uint8))
-    labels, touches = np.asarray(labels, np.int32), np.zeros(count, bool)
-    touches[labels[mask & other]] = True
-    return touches[labels]
+    parts = labels(mask)
+    touches = np.zeros(parts.max() + 1, bool)
+    touches[parts[mask & other]] = True
+    return touches[parts]
 
 
 def touches_edge(mask: np.ndarray) -> bool:

@@ -11,6 +11,9 @@ from uvos_jax.inference.tracking.view import MARGIN, OUTSIDE, View
 # Of the square that SAM sees, in pixels. Both are whole numbers of the encoder's widest windows.
 SIDE, SMALL_SIDE = 672, 448
 
+FAINT, SURE = 1.5, 3.0  # mean logits of a part of our map
+DWARFING = 4  # a ratio of areas
+
 # As shares of the frame's side:
 FRINGE = 0.008  # how far our map may spill over an object's edge
 SLIVER = 0.006  # the radius of what is too thin to be an object by itself
@@ -40,6 +43,11 @@ class Scene:
     def taken(self) -> np.ndarray:
         masks = [sighting.mask for sighting in self.sightings.values()]
         return np.any([np.zeros_like(self.found), *masks], 0)
+
+    def dwarfs(self, area: int | np.ndarray) -> bool | np.ndarray:
+        """Whether it has an object far larger than this."""
+        areas = (regions.area(sighting.mask) for sighting in self.sightings.values())
+        return max(areas, default=0) > DWARFING * area
 
     def unexplained(self) -> np.ndarray:
         """What our map shows apart from the objects and their fringes."""
