@@ -17,7 +17,7 @@ from uvos_jax.cues.resample import pixel_grid
 from uvos_jax.datasets.generated import generate_clip
 from uvos_jax.metrics import region_similarity
 
-SIZE = 360, 640
+SIZE = 252, 448
 BEFORE, PAUSE, AFTER = 20, 100, 10  # frames
 SCENES = ("the camera pans", "the background ripples")
 
@@ -34,7 +34,7 @@ def paused_clip(scene: str, seed: int) -> Iterator[tuple[np.ndarray, np.ndarray]
     for time in range(BEFORE + PAUSE + AFTER):
         subject, mask, _ = moving[time if time < BEFORE else max(BEFORE, time - PAUSE)]
         if scene == "the camera pans":
-            pan, ripple = 30 * np.array([np.cos(time / 10), np.sin(time / 10)]), np.zeros(2)
+            pan, ripple = 20 * np.array([np.cos(time / 10), np.sin(time / 10)]), np.zeros(2)
         else:
             pan, ripple = np.zeros(2), 4 * np.sin(grid[..., ::-1] / 20 + time / 2)
         behind = moved(background, ripple, cv2.BORDER_REFLECT)

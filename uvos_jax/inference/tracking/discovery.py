@@ -7,11 +7,12 @@ import numpy as np
 
 from uvos_jax.inference.tracking import regions
 from uvos_jax.inference.tracking.sam import Sam
-from uvos_jax.inference.tracking.scene import FAINT, Scene, Sighting
+from uvos_jax.inference.tracking.scene import Scene, Sighting
 from uvos_jax.inference.tracking.track import PATIENCE_EARNED, Seed, Track
 
 LEAST_AREA = 0.0002  # of a part, as a share of the frame
 LEAST_SHARE = 0.05  # of a part, in all that our map shows
+FAINT = 1.5  # a mean logit
 SEED_FRAMES = 6  # that are tried as its start
 
 LEAST_FRAMES = 4  # that must vote for an object, unless the shot is very short

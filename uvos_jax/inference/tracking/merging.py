@@ -5,10 +5,11 @@ import numpy as np
 
 from uvos_jax.cues.resample import Size
 from uvos_jax.inference.tracking import regions
-from uvos_jax.inference.tracking.scene import FAINT, SURE, Scene, Sighting
+from uvos_jax.inference.tracking.scene import Scene, Sighting
 from uvos_jax.inference.tracking.view import OUTSIDE
 
 REST = 255  # the id of all that our map is sure of and no track holds
+SURE = 3.0  # a logit
 WEIGHT_FOR, WEIGHT_AGAINST = 0.5, 0.2  # of our logits above and below 0; SAM's have 1
 MOST_PIXELS = 1920 * 1080
 
@@ -49,10 +50,12 @@ def _thin_parts(scene: Scene, taken: np.ndarray) -> np.ndarray:
 
 
 def _sure_parts(scene: Scene, mask: np.ndarray) -> np.ndarray:
+    """Those that our map is sure of somewhere, or on average if a tracked object dwarfs them."""
+    mask = regions.parts_touching(mask, scene.logits > SURE)
     labels = regions.labels(mask)
     areas = np.bincount(labels[mask], minlength=1)
     sums = np.bincount(labels[mask], scene.logits[mask], minlength=1)
-    return (sums > areas * np.where(scene.dwarfs(areas), SURE, FAINT))[labels]
+    return (sums > areas * SURE * scene.dwarfs(areas))[labels]
 
 
 def _one_object(scene: Scene, sighting: Sighting, thin: np.ndarray, size: Size) -> np.ndarray:

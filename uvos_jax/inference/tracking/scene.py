@@ -11,7 +11,6 @@ from uvos_jax.inference.tracking.view import MARGIN, OUTSIDE, View
 # Of the square that SAM sees, in pixels. Both are whole numbers of the encoder's widest windows.
 SIDE, SMALL_SIDE = 672, 448
 
-FAINT, SURE = 1.5, 3.0  # mean logits of a part of our map
 DWARFING = 4  # a ratio of areas
 
 # As shares of the frame's side:
