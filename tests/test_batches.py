@@ -28,6 +28,8 @@ KINDS = {
 }
 KILLED = """
 import os, signal, sys
+import jax
+jax.config.update("jax_num_cpu_devices", 4)  # as in the test's process: it sets XLA's threads
 from uvos_jax.cli import main
 from uvos_jax.inference import writing
 write_png, written = writing.write_png, []

@@ -1,5 +1,6 @@
 """Mixed flow estimators, distillation, low-rank fine-tuning, and the held-out split."""
 
+import dataclasses
 import shutil
 
 import jax
@@ -20,6 +21,9 @@ from tests.helpers import (
 )
 from uvos_jax import InputError
 from uvos_jax.datasets import open_dataset
+from uvos_jax.inference import Segmenter
+from uvos_jax.inference.record import Record
+from uvos_jax.media.footage import frames_of_arrays
 from uvos_jax.training.input.augmentation import Augmented
 from uvos_jax.training.input.pipeline import Pipeline
 from uvos_jax.training.teacher import soft_targets
@@ -110,10 +114,9 @@ def test_the_targets_are_what_the_teacher_gives_in_use():
     teacher, rng = tiny_model(), np.random.default_rng(0)
     frame, depth = rng.integers(0, 256, (32, 64, 3), np.uint8), np.eye(32, 64, dtype=np.uint8) * 255
     flow = rng.normal(0, 3, (32, 64, 2)).astype(np.float32)
-    frames = uvos_jax.media.footage.frames_of_arrays([frame])
-    (result,) = uvos_jax.inference.Segmenter(teacher).results(
-        frames, None, lambda _: flow, lambda _: depth
-    )
+    (shown,) = frames_of_arrays([frame])
+    record = dataclasses.replace(Record.of(shown, (32, 64)), flow=flow, depth=depth)
+    (result,) = Segmenter(teacher).network([record])
     samples = Augmented(frame[None], flow[None], depth[None], np.zeros((1, 32, 64)))
     targets = jax.jit(lambda: soft_targets(teacher, samples, np.float32))()
     np.testing.assert_allclose(targets[0], jax.nn.sigmoid(result.logits), atol=1e-4)

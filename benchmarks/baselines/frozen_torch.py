@@ -68,7 +68,7 @@ class FrozenMixedNet(nn.Module):
         small = resize(picture, tuple(side * PATCH for side in GRIDS[index]))
         patches = small.unfold(2, PATCH, PATCH).unfold(3, PATCH, PATCH).permute(0, 2, 3, 4, 5, 1)
         x = self.dense("embedding/project", patches.flatten(3).flatten(1, 2))
-        x, skips = torch.cat([self["embedding/summary"], x + self[f"position_{index}"]], 1), []
+        x, skips = torch.cat([self["embedding/class_token"], x + self[f"position_{index}"]], 1), []
         for layer in range(12):
             x = self.block(f"encoder_{layer}", x, heads=6)
             if layer in (5, 8, 11):

@@ -53,8 +53,8 @@ def _by_rows(x: Array, kernel: Array) -> Array:
     rows = rows.view(jnp.bfloat16)
     matrix = rearrange(products.factor(kernel), "i j c o -> (j c) (i o)")
     parts = jnp.matmul(rows.reshape(-1, len(matrix)), matrix, preferred_element_type=x.dtype)
-    parts = jnp.split(parts.reshape(*rows.shape[:3], -1), size, -1)
-    first, *rest = (part[:, i : i + height] for i, part in enumerate(parts))
+    shifted = jnp.split(parts.reshape(*rows.shape[:3], -1), size, -1)
+    first, *rest = (part[:, i : i + height] for i, part in enumerate(shifted))
     return sum(rest, first)
 
 
