@@ -1,5 +1,6 @@
 """Finding the objects that our map shows and no track explains."""
 
+import statistics
 from collections import Counter
 from collections.abc import Sequence
 
@@ -8,7 +9,7 @@ import numpy as np
 from uvos_jax.inference.tracking import regions
 from uvos_jax.inference.tracking.sam import Sam
 from uvos_jax.inference.tracking.scene import Scene, Sighting
-from uvos_jax.inference.tracking.track import PATIENCE_EARNED, Seed, Track
+from uvos_jax.inference.tracking.track import PATIENCE_EARNED, Crop, Seed, Track
 
 LEAST_AREA = 0.0002  # of a part, as a share of the frame
 LEAST_SHARE = 0.05  # of a part, in all that our map shows
@@ -26,11 +27,11 @@ def best_seed(sam: Sam, scenes: Sequence[Scene]) -> tuple[int, Seed] | None:
     if len(parts) < _least_frames(scenes):
         return None
     usual = np.median([regions.area(part) for part in parts.values()])
+    side = statistics.mode(scenes[index].side_for(part) for index, part in parts.items())
 
     def tried(index: int) -> tuple[float, int, Seed]:
         scene, part = scenes[index], parts[index]
-        view = scene.view_of(part)
-        seed = Seed.of(sam, scene, part, view, sam.encode(scene.picture_in(view)))
+        seed = Seed.of(sam, scene, part, Crop.of(sam, scene, scene.view_of(part), side))
         # A fragment of an object is easy to agree on.
         return seed.agreement * min(regions.area(part) / usual, 1) ** 0.25, index, seed
 

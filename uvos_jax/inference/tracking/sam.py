@@ -1,6 +1,5 @@
 """SAM 2.1 with its weights, as compiled steps that take NumPy arrays."""
 
-import functools
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +10,11 @@ from jax.typing import ArrayLike
 from uvos_jax.models.network import Variables
 from uvos_jax.models.sam2 import Answer, Features, Memory, Recalled, Sam2
 from uvos_jax.ops import products
+from uvos_jax.runtime.compiling import compiler_options
 from uvos_jax.runtime.precision import Precision
 from uvos_jax.weights.sam2 import SIZES, read_sam2
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
 def _step(network: Sam2, method: str, variables: Variables, *inputs: Any) -> Any:
     return network.apply(variables, *inputs, method=method)
 
@@ -29,6 +28,9 @@ class Sam:
         chosen = Precision.choose(precision)
         rounds = chosen.bfloat16_products or chosen.dtype != np.float32
         self._products = "bfloat16" if rounds else "float32"
+        self._step = jax.jit(
+            _step, static_argnums=(0, 1), compiler_options=compiler_options(rounds)
+        )
 
         def rounded_once(path: Any, x: np.ndarray) -> Any:
             return products.factor(x) if path[-1].key == "kernel" and x.ndim == 2 else x  # type: ignore[arg-type]
@@ -55,4 +57,4 @@ class Sam:
 
     def _run(self, method: str, *inputs: Any) -> Any:
         with jax.default_matmul_precision(self._products):
-            return _step(self._network, method, self._variables, *inputs)
+            return self._step(self._network, method, self._variables, *inputs)

@@ -33,7 +33,6 @@ class Scene:
     def __init__(self, record: Record) -> None:
         assert record.logits is not None
         self.pixels, self.logits = record.frame.pixels, record.logits
-        self.side = SIDE if max(self.pixels.shape) > SMALL_SIDE else SMALL_SIDE
         self.found = self.logits > 0
         self.sightings: dict[int, Sighting] = {}
         self.tried = np.zeros_like(self.found)  # parts that are not to be seeds again
@@ -45,8 +44,12 @@ class Scene:
 
     def dwarfs(self, area: int | np.ndarray) -> bool | np.ndarray:
         """Whether it has an object far larger than this."""
-        areas = (regions.area(sighting.mask) for sighting in self.sightings.values())
-        return max(areas, default=0) > DWARFING * area
+        return self._largest_area() > DWARFING * area
+
+    def side_for(self, part: np.ndarray) -> int:
+        """Beside a larger object, a new one is seen at the small side, for a third of the cost."""
+        is_main = regions.area(part) > self._largest_area()
+        return SIDE if is_main and max(self.pixels.shape) > SMALL_SIDE else SMALL_SIDE
 
     def unexplained(self) -> np.ndarray:
         """What our map shows apart from the objects and their fringes."""
@@ -55,9 +58,9 @@ class Scene:
     def view_of(self, mask: np.ndarray, margin: float = MARGIN) -> View:
         return View.around(mask, self.pixels.shape[:2], margin)
 
-    def picture_in(self, view: View) -> np.ndarray:
-        return view.cut(self.pixels, self.side)
-
     def logits_of(self, part: np.ndarray) -> np.ndarray:
         """Our map, without anything else that it shows."""
         return np.where(self.found & ~part, np.float32(OUTSIDE), self.logits)
+
+    def _largest_area(self) -> int:
+        return max((regions.area(sighting.mask) for sighting in self.sightings.values()), default=0)

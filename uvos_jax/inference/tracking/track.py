@@ -30,21 +30,35 @@ DRIFT_FRAMES = 4  # in a row, before the track starts again
 ANCHOR_GAP = 8  # frames
 
 
+class Crop(NamedTuple):
+    """A view of one frame, as SAM has encoded it."""
+
+    view: View
+    side: int
+    features: Features
+
+    @classmethod
+    def of(cls, sam: Sam, scene: Scene, view: View, side: int) -> "Crop":
+        return cls(view, side, sam.encode(view.cut(scene.pixels, side)))
+
+
 class Seed(NamedTuple):
     """A prompted mask that a track can start from."""
 
-    features: Features
+    crop: Crop
     sighting: Sighting
     agreement: float  # with the part of our map that prompted it
 
     @classmethod
-    def of(cls, sam: Sam, scene: Scene, part: np.ndarray, view: View, features: Features) -> "Seed":
-        logits = outline(sam, features, view.cut(scene.logits_of(part), scene.side // 4))
+    def of(cls, sam: Sam, scene: Scene, part: np.ndarray, crop: Crop) -> "Seed":
+        view, side, features = crop
+        logits = outline(sam, features, view.cut(scene.logits_of(part), side // 4))
         mask = view.paste(logits, part.shape) > 0
-        return cls(features, Sighting(view, logits, mask, True), regions.overlap(mask, part))
+        return cls(crop, Sighting(view, logits, mask, True), regions.overlap(mask, part))
 
     def memory(self, sam: Sam) -> Memory:
-        return sam.anchor(self.features, cv2.resize(self.sighting.logits, None, fx=4, fy=4) > 0)
+        mask = cv2.resize(self.sighting.logits, None, fx=4, fy=4) > 0
+        return sam.anchor(self.crop.features, mask)
 
 
 class Track:
@@ -54,7 +68,7 @@ class Track:
     _since_anchor: int
 
     def __init__(self, sam: Sam, seed: Seed) -> None:
-        self._sam = sam
+        self._sam, self._side = sam, seed.crop.side
         self._patience = PATIENCE_EARNED
         self._hidden = 0
         self.quality = 1.0  # SAM's opinion of the last mask
@@ -72,8 +86,7 @@ class Track:
         """Look for the object in the next frame, apart from the objects seen there already."""
         taken = scene.taken()
         free = scene.found & ~taken
-        view = self._view(scene, free)
-        features = self._sam.encode(scene.picture_in(view))
+        view, _, features = crop = Crop.of(self._sam, scene, self._view(scene, free), self._side)
         answer = self._sam.follow(features, self._recalled())
         best = 1 + answer.quality[1:].argmax()
         logits = np.clip(answer.logits[1:], OUTSIDE, -OUTSIDE).mean(0)
@@ -93,7 +106,7 @@ class Track:
         self._since_anchor += 1
         sighting = Sighting(view, logits, mask, is_backed)
         if (part := regions.parts_touching(free, mask)).any():
-            return self._checked(sighting, Seed.of(self._sam, scene, part, view, features), part)
+            return self._checked(sighting, Seed.of(self._sam, scene, part, crop), part)
         return sighting
 
     def _start(self, seed: Seed) -> None:
