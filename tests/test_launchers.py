@@ -128,8 +128,9 @@ def test_a_job_that_cannot_be_joined_is_explained(words, failure, cause):
     ("first", "second", "kept"),
     [("a", "a", True), ("a", "b", False), (None, "a", False), ("file/a", "file/a", False)],
 )
+@pytest.mark.parametrize("backend", ["gpu", "cpu"])
 def test_programs_are_cached_only_where_all_processes_see_them(
-    monkeypatch, tmp_path, first, second, kept
+    monkeypatch, tmp_path, first, second, kept, backend
 ):
     """The second host is played by pointing the cache's path, a link, somewhere else."""
     (tmp_path / "file").touch()
@@ -148,6 +149,7 @@ def test_programs_are_cached_only_where_all_processes_see_them(
         return outcomes
 
     monkeypatch.setattr(jax, "process_count", lambda: 2)
+    monkeypatch.setattr(jax, "default_backend", lambda: backend)
     monkeypatch.setattr(processes, "on_first_process", lambda action: action())
     monkeypatch.setattr(processes, "on_every_process", on_both)
     names = "jax_compilation_cache_dir", "jax_enable_compilation_cache"
@@ -156,7 +158,7 @@ def test_programs_are_cached_only_where_all_processes_see_them(
         jax.config.update("jax_compilation_cache_dir", str(mount))
         jax.config.update("jax_enable_compilation_cache", first is not None)
         cache_programs_only_if_shared()
-        assert jax.config.jax_enable_compilation_cache == kept
+        assert jax.config.jax_enable_compilation_cache == (kept and backend != "cpu")
     finally:
         for name, value in before.items():
             jax.config.update(name, value)

@@ -75,7 +75,7 @@ def test_a_view_holds_what_the_network_computes_from_its_sample(data, empty_cach
 
     for position in range(6):
         view = pipeline.sample(position)
-        features, frame, truth = directly(pipeline._view(pipeline.order[position])[0].sample())
+        features, frame, truth = directly(pipeline.view(pipeline.order[position])[0].sample())
         for tokens, scales, exact in zip(view.tokens, view.scales, features, strict=True):
             assert (np.abs(tokens * scales - exact[0]) <= 0.51 * scales + 1e-5).all()
         top, left = 8 * view.corner
@@ -88,7 +88,7 @@ def test_flow_is_blanked_on_reading_but_never_beside_a_pasted_object(data):
     def blank_share(paste):
         chances = "augmentation.blank_still_flow=0.5", f"augmentation.paste={paste}"
         pipeline, _ = opened(data, "datasets=duts", "steps=40", "views=1,2,1", *chances)
-        blank = pipeline.cache.read(pipeline._blank, 1)["tokens"]
+        blank = pipeline.cache.read(pipeline.blank, 1)["tokens"]
         is_blank = {"duts": [], "composed": []}
         for position, key in enumerate(pipeline.order):
             is_blank[key.dataset].append((pipeline.sample(position).tokens[1] == blank).all())

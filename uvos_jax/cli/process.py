@@ -32,14 +32,15 @@ def cache_programs_only_if_shared() -> None:
     """Every process of a job calls it, after joining and before it compiles anything.
 
     Only process 0 writes compiled programs. If it alone found one again, the others would wait
-    for its share of XLA's autotuning, which it would never do.
+    for its share of XLA's autotuning, which it would never do. On CPUs that is always so, as
+    each process has its own cache keys, and the job hangs in its first all-reduce.
     """
     import jax
     from jax.experimental.compilation_cache.compilation_cache import reset_cache
 
     if jax.process_count() == 1:
         return
-    enabled = jax.config.jax_enable_compilation_cache
+    enabled = jax.config.jax_enable_compilation_cache and jax.default_backend() != "cpu"
     jax.config.update("jax_enable_compilation_cache", False)  # asking the others compiles too
     is_shared = _all_processes_see(jax.config.jax_compilation_cache_dir if enabled else None)
     jax.config.update("jax_enable_compilation_cache", is_shared)
