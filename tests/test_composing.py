@@ -12,6 +12,7 @@ from uvos_jax.cues.flow import Dis
 from uvos_jax.datasets.generated import generate_clip
 from uvos_jax.training import Stage
 from uvos_jax.training.input.augmentation import Augmentation, augment
+from uvos_jax.training.input.cluttering import compose_cluttered
 from uvos_jax.training.input.composing import compose
 from uvos_jax.training.input.pipeline import Pipeline
 
@@ -22,8 +23,9 @@ SIDES = st.integers(1, 40)
     st.integers(0, 2**32 - 1),
     st.lists(st.tuples(SIDES, SIDES, st.sampled_from([0, 0.02, 0.5, 1])), min_size=2, max_size=8),
     st.sampled_from([(32, 32), (32, 96), (96, 64)]),
+    st.sampled_from([compose, compose_cluttered]),
 )
-def test_any_pictures_and_masks_compose(seed, shapes, size):
+def test_any_pictures_and_masks_compose(seed, shapes, size, compose):
     rng = np.random.default_rng(seed)
     parts = [
         (rng.integers(0, 256, (h, w, 3), np.uint8), rng.random((h, w)) < cover)
@@ -34,7 +36,8 @@ def test_any_pictures_and_masks_compose(seed, shapes, size):
     assert any(own.any() for _, own in parts) or not mask.any()
 
 
-def test_what_is_labelled_moves_against_the_scene():
+@pytest.mark.parametrize("compose", [compose, compose_cluttered])
+def test_what_is_labelled_moves_against_the_scene(compose):
     parts = [next(generate_clip(seed, 1, 96, 160))[:2] for seed in range(4)]
     parts, ratios = [(frame, mask > 0) for frame, mask in parts], []
     for seed in range(12):
@@ -44,6 +47,17 @@ def test_what_is_labelled_moves_against_the_scene():
         assert 0 < (mask > 127).mean() < 0.6
         ratios.append(np.median(speed[mask > 127]) / np.median(speed[mask == 0]))
     assert np.median(ratios) > 3
+
+
+def test_clutter_changes_only_its_share_of_the_composed_clips(data):
+    def samples(clutter):
+        config = tiny_config("motion.py", "steps=None", "size=64,96", f"clutter={clutter}")
+        config.stages = (Stage(steps=6, stills=0.25, composed=0.5),)
+        return [*map(Pipeline(config, data).sample, range(24))]
+
+    pairs = zip(samples(0.0), samples(0.5), strict=True)
+    changed = [a.is_composed for a, b in pairs if (a.picture != b.picture).any()]
+    assert all(changed) and 0 < len(changed) < 12
 
 
 def test_composed_clips_take_their_share_are_all_new_and_keep_their_flow(data):

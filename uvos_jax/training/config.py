@@ -50,6 +50,7 @@ def default_config(network: type[Network]) -> ConfigDict:
     config.raft_share = 0.4
     config.depth_weights = FieldReference(None, str)
     config.augmentation = dataclasses.asdict(Augmentation())
+    config.clutter = 0.0
     config.views = FieldReference(None, tuple)
     config.sizes = FieldReference(None, tuple)
     config.view_uses = FieldReference(None, int)
@@ -163,6 +164,7 @@ def check_config(config: ConfigDict) -> None:
         "config.seed must be 0 or more": config.seed is not None and config.seed >= 0,
         "config.average is a memory below 1, such as 0.999": 0 <= (config.average or 0) < 1,
         "config.raft_share is a share between 0 and 1": 0 <= config.raft_share <= 1,
+        "config.clutter is a share between 0 and 1": 0 <= config.clutter <= 1,
         "config.teacher_weight must be 0 or more": config.teacher_weight >= 0,
         "config.edge_weight must be 0 or more": config.edge_weight >= 0,
         "config.optimizer.betas are two memories below 1": (

@@ -18,7 +18,9 @@ from uvos_jax.errors import InputError
 from uvos_jax.media.footage import same_size
 from uvos_jax.media.pictures import File, MemoryFile, read_frame
 from uvos_jax.training.input.augmentation import Sample
-from uvos_jax.training.input.composing import Layers, compose
+from uvos_jax.training.input.cluttering import compose_cluttered
+from uvos_jax.training.input.collage import Layers
+from uvos_jax.training.input.composing import compose
 from uvos_jax.training.input.examples import Example
 
 
@@ -47,8 +49,10 @@ class Loader:
             fields["depth"] = self._depth(example)
         return self.blank_sample(seed, is_still=np.bool_(example.partner is None), **fields)
 
-    def composed_sample(self, parts: Sequence[Example], estimator: int, seed: int) -> Sample:
-        first, second, mask = compose(
+    def composed_sample(
+        self, parts: Sequence[Example], estimator: int, seed: int, cluttered: bool
+    ) -> Sample:
+        first, second, mask = (compose_cluttered if cluttered else compose)(
             [*map(_layers, parts)], self.size, np.random.default_rng(seed)
         )
         flow = resize_flow(self.flows[estimator]([(first, second)])[0], self.half_size)

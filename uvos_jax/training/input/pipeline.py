@@ -136,7 +136,8 @@ class Pipeline:
         seed, estimator = int(rng.integers(2**32)), self._estimators[position]
         if key.dataset == COMPOSED:
             parts = [self.example(part) for part in self.parts(rng)]
-            return self.loader.composed_sample(parts, estimator, seed)
+            cluttered = rng.random() < self.config.clutter
+            return self.loader.composed_sample(parts, estimator, seed, cluttered)
         other = self.order[int(rng.integers(len(self.order)))]
         paste = rng.random() < self.config.augmentation.paste
         decoy = (

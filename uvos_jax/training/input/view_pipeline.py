@@ -12,7 +12,7 @@ from uvos_jax.cues import stills
 from uvos_jax.errors import InputError
 from uvos_jax.models.network import Variables
 from uvos_jax.runtime.threads import map_ahead
-from uvos_jax.training.input import composing
+from uvos_jax.training.input import cluttering, composing
 from uvos_jax.training.input.encoded import Encoded, encoded_sample
 from uvos_jax.training.input.examples import Example
 from uvos_jax.training.input.order import COMPOSED, Key, first_uses
@@ -88,11 +88,15 @@ class ViewPipeline(Pipeline):
         rng = np.random.default_rng([self.config.seed, key.place])
         parts, seed = self.parts(rng), int(rng.integers(2**32))
         estimator = self.estimator_for(rng.random())
-        name = self._name([*map(self.example, parts)], estimator, seed, composing.VERSION)
+        cluttered = rng.random() < self.config.clutter
+        version = -cluttering.VERSION if cluttered else composing.VERSION
+        name = self._name([*map(self.example, parts)], estimator, seed, version)
         view = View(
             name,
             (FRAME, FLOW),
-            lambda: self.loader.composed_sample([*map(self.example, parts)], estimator, seed),
+            lambda: self.loader.composed_sample(
+                [*map(self.example, parts)], estimator, seed, cluttered
+            ),
         )
         return view, 0.0
 
