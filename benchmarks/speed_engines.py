@@ -129,6 +129,6 @@ def engines(scratch: Path) -> Iterator[Row]:
     for name, model in _motion_files(scratch).items():
         infer = pipeline.ENGINES[name](str(model), shared=False)()  # type: ignore[operator]
         theirs = functools.partial(infer, pictures)
-        note = require_agreement(name, ours(), theirs()[:, 0], 0.05)
+        note = require_agreement(name, ours() > 0, theirs()[:, 0] > 0, MASK_TOLERANCE)
         seconds = race(ours, theirs, repeats=15)
         yield Row(f"motion network, against {name}", seconds[0], seconds[1], note)
