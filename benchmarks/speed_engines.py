@@ -44,7 +44,7 @@ Ours = dict[str, Sequence[object]]  # a row's name to its command, where IN and 
 def _motion_files(scratch: Path) -> dict[str, Path]:
     _, baseline = motion_pair()
     onnx, state = scratch / "motion.onnx", scratch / "motion.safetensors"
-    pictures = tuple(torch.zeros(1, 3, *pipeline.SIZE[::-1]) for _ in range(2))
+    pictures = tuple(torch.zeros(1, 3, *pipeline.MOTION_SIZE[::-1]) for _ in range(2))
     torch.onnx.export(baseline, pictures, onnx, dynamo=False, opset_version=17)
     save_model(baseline, str(state))
     return {name: state if name == "motion-torch" else onnx for name in MOTION_ENGINES}
@@ -115,7 +115,7 @@ def segment_mixed(scratch: Path) -> Iterator[Row]:
 
 def engines(scratch: Path) -> Iterator[Row]:
     """The motion-guided network alone: one frame at a time, on all cores."""
-    first, second = (frame.pixels for frame in generated_frames(2, *pipeline.SIZE[::-1]))
+    first, second = (frame.pixels for frame in generated_frames(2, *pipeline.MOTION_SIZE[::-1]))
     dis = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
     pictures = pipeline.network_inputs(first, second, dis)
     network, variables, _ = read_model("motion")

@@ -18,6 +18,7 @@ ROWS = ("motion", "mixed")
 def get_config(weights: str = "motion") -> ConfigDict:
     if weights == "motion":
         config = default_config(MotionGuidedNet)
+        config.size = (320, 576)
         config.model.update(frozen_stages=2, frozen_norms=True)
         config.optimizer.rates.update(backbone=5e-5, blocks=2e-4, head=2e-4)
     elif weights == "mixed":

@@ -3,7 +3,8 @@
     uvos train --config motion         # or: python train.py --config configs/motion.py
     uvos train --config motion:more    # goes on from the included weights, with composed clips
 
-The first is sized for an accelerator, and has not been run at full length.
+The first is sized for an accelerator, and has not been run at full length. The second takes an
+hour on one CPU core, and is the last stage of the included `motion`: see their model card.
 """
 
 from ml_collections import ConfigDict

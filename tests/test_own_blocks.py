@@ -110,3 +110,8 @@ def test_what_a_partial_has_set_is_not_overridden():
     attention = functools.partial(MixedAttention, shared_projections=False)
     _, variables, _ = tiny_model(attention=attention, shared_projections=True)
     assert "qkv_0" in variables["params"]["encoder_0"]["attention"]
+
+
+def test_a_misspelt_block_is_refused_by_name():
+    with pytest.raises(InputError, match="'MotionGuidence' is not a block"):
+        random_variables(network_of(tiny_config("motion.py", "model.guidance=MotionGuidence")))

@@ -66,6 +66,7 @@ def test_every_config_builds_and_names_its_published_row(name):
         ("paper/mixed.py:none", "precision=bfloat16"),
         ("paper/motion.py:baseline",),
         ("paper/motion.py:k5x1", "model.fusion=UNetFusion", "model.remat=True"),
+        ("motion.py", "model.guidance=MultiplicativeGuidance", "model.fusion=UNetFusion"),
         ("motion.py", "model.guidance=CoAttention", "model.fusion=UNetFusion"),
         ("motion.py", "model.guidance=None", "model.fusion=UNetFusion"),
     ],

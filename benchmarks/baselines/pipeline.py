@@ -17,7 +17,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-SIZE = (672, 384)
+MOTION_SIZE, MIXED_SIZE = (576, 320), (672, 384)  # as ours
 STRETCH = 25  # frames that a thread takes at a time
 MEAN = np.array([0.485, 0.456, 0.406], np.float32)[:, None, None]
 STD = np.array([0.229, 0.224, 0.225], np.float32)[:, None, None]
@@ -106,11 +106,12 @@ def network_inputs(frame: np.ndarray, following: np.ndarray, dis: Any) -> list[n
 
 def segment(engine: str, model: str, frames: str, out: str) -> None:
     make_infer, paths = ENGINES[engine](model), sorted(Path(frames).iterdir())  # type: ignore[operator]
+    input_size = MIXED_SIZE if engine == "mixed-torch" else MOTION_SIZE
     cv2.setNumThreads(1)
 
     def read(index: int) -> tuple[np.ndarray, tuple[int, int]]:
         frame: Any = cv2.imread(str(paths[index]), cv2.IMREAD_COLOR_RGB)
-        return cv2.resize(frame, SIZE, interpolation=cv2.INTER_AREA), frame.shape[1::-1]
+        return cv2.resize(frame, input_size, interpolation=cv2.INTER_AREA), frame.shape[1::-1]
 
     def run(start: int) -> None:
         infer, dis = make_infer(), cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)

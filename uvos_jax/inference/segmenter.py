@@ -4,6 +4,7 @@ shots and partners -> links -> key frames -> cues -> network -> fill in and stea
 """
 
 import dataclasses
+import math
 from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -26,7 +27,7 @@ from uvos_jax.runtime.threads import map_ahead
 from uvos_jax.settings import Settings
 from uvos_jax.weights import Model
 
-FAST_SCALE = 2 / 3  # of each side of the trained size
+FAST_SIZE = 256, 448  # unless the weights' own is smaller
 FAST_GAP = 3  # from one key frame to the next
 
 
@@ -61,11 +62,9 @@ class Segmenter:
         )
         self.model = self.network.model
 
-        scale = FAST_SCALE if settings.fast else 1
-        height, width = (max(round(scale * side), 1) for side in model.preprocessing.size)
-        self._sizes = dataclasses.replace(
-            model.preprocessing, size=settings.size or (height, width)
-        )
+        own = model.preprocessing.size
+        size = settings.size or (min(own, FAST_SIZE, key=math.prod) if settings.fast else own)
+        self._sizes = dataclasses.replace(model.preprocessing, size=size)
         # Flow files are often pictures, which have lost the vectors' scale.
         self._steadies = bool(self.flow) and not settings.per_frame
         self._gap = FAST_GAP if settings.fast and self._steadies else 1

@@ -18,6 +18,8 @@ def configured(block: Block, fields: Mapping[type[nn.Module], Mapping[str, Any]]
 
     What a `functools.partial` has set already stays.
     """
+    if not callable(block):
+        raise InputError(f"{block!r} is not a block of uvos_jax.nn; set your own in a config file")
     own = functools.partial(block)
     kind = own.func if isinstance(own.func, type) else object
     given = {k: v for base in fields if issubclass(kind, base) for k, v in fields[base].items()}

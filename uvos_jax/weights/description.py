@@ -24,7 +24,7 @@ MACHINE_OPTIONS = ("implementation", "remat", "bfloat16_products")
 # The names under which the project's own classes are stored.
 _OWN_BLOCKS = (
     *(nn.CoAttention, nn.MotionGuidance, nn.ProductGuidance, nn.ProgressiveFusion, nn.UNetFusion),
-    *(nn.LocalNonLocal, nn.MixedAttention),
+    *(nn.LocalNonLocal, nn.MixedAttention, nn.MultiplicativeGuidance),
 )
 OWN_CLASSES: dict[str, Any] = {**NETWORKS, **{block.__name__: block for block in _OWN_BLOCKS}}
 
