@@ -10,6 +10,7 @@ import pytest
 
 from tests.helpers import assert_trees_close, normal, random_variables
 from uvos_jax.nn.local_non_local import enhance
+from uvos_jax.nn.residual import ConvNorm, join
 from uvos_jax.ops.convolution import conv_general_dilated, convolve
 from uvos_jax.ops.cpu.covariance import enhance_by_covariance
 from uvos_jax.ops.cpu.winograd import winograd
@@ -57,6 +58,31 @@ def test_every_form_of_convolution_has_xlas_result_and_derivatives(shape, kernel
         for f in (convolve, xla_convolve)
     )
     assert_trees_close(ours, xlas, 2e-5)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "size", "stride"),
+    [
+        ([(6, 8), (3, 4)], 3, 1),
+        ([(1, 3), (2, 6), (1, 3)], 5, 1),
+        ([(6, 8), (3, 4)], 1, 1),
+        ([(6, 8), (3, 4)], 3, 2),
+        ([(5, 8), (3, 4)], 3, 1),
+    ],
+)
+def test_a_layer_gives_the_same_for_maps_as_for_their_join(sizes, size, stride):
+    maps = [normal(2, *sides, 2 + index) for index, sides in enumerate(sizes)]
+    layer = ConvNorm(3, size, stride)
+    variables = random_variables(layer, join(tuple(maps)), train=False)
+
+    def apply(given, params, *maps):
+        return layer.apply(variables | {"params": params}, given(maps), train=False)
+
+    apart, joined = (
+        with_derivatives(functools.partial(apply, given), variables["params"], *maps)
+        for given in (tuple, join)
+    )
+    assert_trees_close(apart, joined, 2e-5)
 
 
 @pytest.mark.parametrize("axes", [(0, None), (None, 0)])

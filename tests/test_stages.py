@@ -73,7 +73,11 @@ def test_live_frames_wait_only_for_the_next():
 
 @pytest.mark.parametrize(
     ("options", "size"),
-    [({}, (96, 160)), ({"fast": True}, (96, 160)), ({"fast": True, "size": (192, 128)}, (128, 192))],
+    [
+        ({}, (96, 160)),
+        ({"fast": True}, (96, 160)),
+        ({"fast": True, "size": (192, 128)}, (128, 192)),
+    ],
 )
 def test_the_size_keeps_the_frames_shape(options, size):
     (result,) = segmenter_with(**options).results(frames_of_arrays(red_square(1)))

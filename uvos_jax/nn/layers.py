@@ -1,6 +1,7 @@
 """Flax's own layers, set to compute in their input's type and to use the products of `ops`."""
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import flax.linen as nn
@@ -21,8 +22,13 @@ Dense = functools.partial(
 )
 
 
-def Conv(features: int, size: int = 3, stride: int = 1, **options: Any) -> nn.Conv:
-    """With PyTorch's initial scale, and its padding, which differs from `SAME` at stride 2."""
+def Conv(
+    features: int, size: int = 3, stride: int = 1, joined: Sequence[Array] = (), **options: Any
+) -> nn.Conv:
+    """With PyTorch's initial scale, and its padding, which differs from `SAME` at stride 2.
+
+    If its input will be the `join` of some maps, it is faster when it is given them as `joined`.
+    """
     return parameter.Conv(
         features,
         (size, size),
@@ -30,6 +36,6 @@ def Conv(features: int, size: int = 3, stride: int = 1, **options: Any) -> nn.Co
         padding=size // 2,
         kernel_init=nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform"),
         promote_dtype=in_type_of_input,
-        conv_general_dilated=convolution.conv_general_dilated,
+        conv_general_dilated=functools.partial(convolution.conv_general_dilated, joined=joined),
         **options,
     )

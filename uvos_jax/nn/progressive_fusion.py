@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import flax.linen as nn
 from jaxtyping import Array, Float
 
-from uvos_jax.nn.residual import Residual, join
+from uvos_jax.nn.residual import Residual
 
 
 class FusePair(nn.Module):
@@ -17,7 +17,7 @@ class FusePair(nn.Module):
     def __call__(
         self, fine: Float[Array, "B H W C"], coarse: Float[Array, "B h w c"], train: bool
     ) -> Float[Array, "B H W features"]:
-        x = Residual(self.features, name="residual_0")(join(fine, coarse), train)
+        x = Residual(self.features, name="residual_0")((fine, coarse), train)
         return Residual(self.features, name="residual_1")(x, train)
 
 

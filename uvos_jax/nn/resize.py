@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
+
+from uvos_jax.ops.shifts import doubled
 
 
 def _interpolation_matrix(old: int, new: int, cubic: bool, align_corners: bool) -> np.ndarray:
@@ -25,19 +26,6 @@ def _interpolation_matrix(old: int, new: int, cubic: bool, align_corners: bool) 
     return matrix
 
 
-def _double(x: Array, axis: int) -> Array:
-    """Bilinear doubling as shifts, which XLA fuses into its neighbours."""
-    length = x.shape[axis]
-
-    def part(start: int, stop: int) -> Array:
-        return jax.lax.slice_in_dim(x, start, stop, axis=axis)
-
-    before = jnp.concatenate([part(0, 1), part(0, length - 1)], axis)
-    after = jnp.concatenate([part(1, length), part(length - 1, length)], axis)
-    pairs = jnp.stack([0.75 * x + 0.25 * before, 0.75 * x + 0.25 * after], axis + 1)
-    return pairs.reshape(*x.shape[:axis], 2 * length, *x.shape[axis + 1 :])
-
-
 def resize(
     x: Float[Array, "B H W C"],
     size: Sequence[int],
@@ -49,7 +37,7 @@ def resize(
     for axis, new in enumerate(size, 1):
         old = x.shape[axis]
         if new == 2 * old and not cubic and not align_corners:
-            x = _double(x, axis)
+            x = doubled(x, axis)
         elif new != old:
             matrix = jnp.asarray(_interpolation_matrix(old, new, cubic, align_corners), x.dtype)
             x = jnp.moveaxis(jnp.tensordot(x, matrix, (axis, 1), precision="highest"), -1, axis)

@@ -2,21 +2,32 @@
 
 import functools
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from uvos_jax.ops import products
 from uvos_jax.ops.cpu.convolution import convolve as convolve_on_cpu
+from uvos_jax.ops.cpu.upsampled import convolve_doubled
 
 _LAYOUT = "NHWC", "HWIO", "NHWC"
 
 
 def conv_general_dilated(
-    x: Array, kernel: Array, strides: Sequence[int], padding: Any, **options: Any
+    x: Array,
+    kernel: Array,
+    strides: Sequence[int],
+    padding: Any,
+    joined: Sequence[Array] = (),
+    **options: Any,
 ) -> Array:
-    """`jax.lax.conv_general_dilated` as `nn.Conv` calls it, which takes `convolve` if it can."""
+    """`jax.lax.conv_general_dilated` as `nn.Conv` calls it, which takes `convolve` if it can.
+
+    `joined` are the maps, if any, that were upsampled and concatenated to make `x`.
+    """
     size, channels, groups = len(kernel), x.shape[-1], options["feature_group_count"]
     is_ordinary = (
         kernel.shape[:-2] == (size, size)
@@ -27,9 +38,26 @@ def conv_general_dilated(
         and (groups == 1 or groups == channels == kernel.shape[3])
         and options["precision"] is None
     )
+    scales = {(x.shape[1] / part.shape[1], x.shape[2] / part.shape[2]) for part in joined}
+    if is_ordinary and scales == {(1, 1), (2, 2)} and strides[0] == groups == 1:
+        return _convolve_joined(joined, x, kernel)
     if is_ordinary:
         return convolve(x, kernel, strides[0])
     return jax.lax.conv_general_dilated(x, kernel, strides, padding, **options)
+
+
+def _convolve_joined(maps: Sequence[Array], x: Array, kernel: Array) -> Array:
+    """On a CPU it is quicker to convolve each of the `maps`, and never to make `x`."""
+
+    def on_cpu() -> Array:
+        kernels = jnp.split(kernel, [*accumulate(part.shape[3] for part in maps[:-1])], 2)
+        first, *rest = (
+            (convolve if part.shape[1] == x.shape[1] else convolve_doubled)(part.astype(x.dtype), k)
+            for part, k in zip(maps, kernels, strict=True)
+        )
+        return sum(rest, first)
+
+    return jax.lax.platform_dependent(cpu=on_cpu, default=lambda: convolve(x, kernel))
 
 
 @functools.partial(jax.jit, static_argnums=2)  # layers of one shape share a trace

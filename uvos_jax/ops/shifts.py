@@ -1,4 +1,4 @@
-"""Window attention as shifted multiply-adds, which XLA fuses on every platform."""
+"""Upsampling and window attention as shifted multiply-adds, which XLA fuses on every platform."""
 
 import jax
 import jax.numpy as jnp
@@ -19,6 +19,19 @@ def shifted_views(
         for i in range(size)
         for j in range(size)
     ]
+
+
+def doubled(x: Array, axis: int) -> Array:
+    """Bilinear upsampling to twice the length."""
+    length = x.shape[axis]
+
+    def part(start: int, stop: int) -> Array:
+        return jax.lax.slice_in_dim(x, start, stop, axis=axis)
+
+    before = jnp.concatenate([part(0, 1), part(0, length - 1)], axis)
+    after = jnp.concatenate([part(1, length), part(length - 1, length)], axis)
+    pairs = jnp.stack([0.75 * x + 0.25 * before, 0.75 * x + 0.25 * after], axis + 1)
+    return pairs.reshape(*x.shape[:axis], 2 * length, *x.shape[axis + 1 :])
 
 
 def window_attention(
