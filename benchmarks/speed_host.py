@@ -37,6 +37,6 @@ def host(scratch: Path) -> Iterator[Row]:
     runner.write(video, claim(scratch / "masks", FOLDER, overwrite=True))
     process, thread = time.process_time() - process, time.thread_time() - thread
     yield Row(
-        "480p video to masks but for the network, a frame", process / FRAMES, None, "CPU time"
+        "a 480p frame: decoding, flow, steadying and writing", process / FRAMES, None, "CPU time"
     )
-    yield Row("the part of that in the caller's thread", thread / FRAMES, None, "CPU time")
+    yield Row("of that, in the thread that reads the results", thread / FRAMES, None, "CPU time")

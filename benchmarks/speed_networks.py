@@ -76,23 +76,26 @@ def frame_pair() -> tuple[np.ndarray, np.ndarray]:
     return first, second
 
 
-def networks(scratch: Path) -> Iterator[Row]:
+@torch.no_grad()
+def _network_row(name: str, batch: int) -> Row:
     frame, _ = pair = frame_pair()
     cues = frame[None], Dis()([pair])[0][None], frame[None, ..., 0]
-    for name, batch in (
-        [("motion", 32), ("motion", 1), ("mixed", 16)] if ON_GPU else [("motion", 1), ("mixed", 1)]
-    ):
-        (network, variables, _), baseline = PAIRS[name]()
-        dtype = Precision.choose().dtype
-        inputs = network_inputs(Preprocessing(), *cues, dtype)[: 2 + network.uses_depth]  # type: ignore[arg-type]
-        inputs = [x.repeat(batch, 0) for x in inputs]
-        apply = jax.jit(network.apply, compiler_options=network.compiler_options())
-        ours = functools.partial(apply, jax.device_put(variables), *inputs)
-        theirs = functools.partial(tuned(placed(baseline).forward), *map(to_torch, inputs))
-        with torch.no_grad():
-            note = require_agreement(name, ours(), to_numpy(theirs()[:, 0]), TOLERANCE)
-            row = compare(f"{name} network, batch {batch}", ours, theirs, note)
-        yield row
+    (network, variables, _), baseline = PAIRS[name]()
+    dtype = Precision.choose().dtype
+    inputs = network_inputs(Preprocessing(), *cues, dtype)[: 2 + network.uses_depth]  # type: ignore[arg-type]
+    inputs = [x.repeat(batch, 0) for x in inputs]
+    apply = jax.jit(network.apply, compiler_options=network.compiler_options())
+    ours = functools.partial(apply, jax.device_put(variables), *inputs)
+    theirs = functools.partial(tuned(placed(baseline).forward), *map(to_torch, inputs))
+    note = require_agreement(name, ours(), to_numpy(theirs()[:, 0]), TOLERANCE)
+    return compare(f"{name} network, batch {batch}", ours, theirs, note)
+
+
+def networks(scratch: Path) -> Iterator[Row]:
+    if ON_GPU:
+        yield _network_row("motion", 32)
+    yield _network_row("motion", 1)
+    yield _network_row("mixed", 16 if ON_GPU else 1)
 
 
 def _training_row(name: str, batch_size: int, scratch: Path) -> Row:

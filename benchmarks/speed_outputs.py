@@ -48,7 +48,7 @@ def outputs(scratch: Path) -> Iterator[Row]:
         "--background PICTURE as MP4": writing(".mp4", picture),
     }
     runs["masks"]()  # compiles
-    times = race(*runs.values(), repeats=3, warm_ups=0)
+    times = race(*runs.values(), repeats=5, warm_ups=0)
     for name, seconds in zip(runs, times, strict=True):
         yield Row(
             f"1080p, a frame: {name}", seconds / FRAMES, None, f"{seconds / times[0] - 1:+.0%}"

@@ -198,3 +198,16 @@ def test_pillow_reads_our_pngs(tmp_path_factory, shape, channels, data):
     pixels = data.draw(arrays(np.uint8, (*shape, *channels)))[:, ::-1]
     write_png(file := tmp_path_factory.getbasetemp() / "written.png", pixels)
     np.testing.assert_array_equal(load(file), pixels)
+
+
+@given(st.lists(st.integers(0, 129), max_size=4), st.sampled_from([(), (3,)]))
+def test_a_png_has_the_same_bytes_whatever_frames_came_before(tmp_path_factory, rows, channels):
+    pixels = np.random.default_rng(0).integers(256, size=(130, 9, *channels), dtype=np.uint8)
+    alone, in_clip = (tmp_path_factory.getbasetemp() / name for name in ("alone.png", "clip.png"))
+    known = {}
+    for row in [0, *rows]:
+        pixels[row] += 1
+        write_png(alone, pixels)
+        write_png(in_clip, pixels, known=known)
+        assert in_clip.read_bytes() == alone.read_bytes()
+        np.testing.assert_array_equal(load(in_clip), pixels)

@@ -16,7 +16,7 @@ from uvos_jax.inference.segmentation import Segmentation
 from uvos_jax.media import marks
 from uvos_jax.media.backgrounds import Background
 from uvos_jax.media.footage import Footage, Frame
-from uvos_jax.media.png_writer import write_png
+from uvos_jax.media.png_writer import Bands, write_png
 from uvos_jax.media.results import FOLDER, LINES, PICTURE_KINDS
 from uvos_jax.runtime.threads import map_ahead
 from uvos_jax.settings import Cleanup
@@ -42,6 +42,7 @@ class Writer:
     stamp: str = ""
     live: bool = False  # no result waits for a later one
     fast: bool = False
+    _bands: Bands = field(default_factory=dict, init=False, repr=False)
 
     def write(self, results: Iterable[Result], path: Path, kind: str) -> int:
         """A folder must exist. It and a file of lines are added to."""
@@ -79,7 +80,8 @@ class Writer:
 
     def _png(self, found: Segmentation, path: Path) -> None:
         picture = draw(found, self.look.mode, self.look.background, as_png=True)
-        write_png(path, picture, PALETTE if self.look.mode == "objects" else None, self.stamp)
+        palette = PALETTE if self.look.mode == "objects" else None
+        write_png(path, picture, palette, self.stamp, self._bands)
 
     def _frame(self, found: Segmentation) -> Frame:
         picture = draw(found, self.look.mode, self.look.background, as_png=False)

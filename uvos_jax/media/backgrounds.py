@@ -12,6 +12,7 @@ from uvos_jax.media.pictures import read_frame_and_alpha
 
 BLUR = "blur"
 _BLUR_SIDE, _BLUR_RADIUS = 120, 2.0  # it is blurred at about this size, by this many pixels
+_STEPS = 4  # the fewest distinct rows that one of those pixels becomes
 
 
 class Background:
@@ -62,4 +63,7 @@ def _blurred(pixels: np.ndarray, mask: np.ndarray) -> np.ndarray:
     weights = np.where(covered, np.float32(1e-3), np.float32(1))
     weighted = cv2.multiply(shrunk(pixels).astype(np.float32), cv2.merge([weights] * 3))
     total, weight = (cv2.GaussianBlur(x, (0, 0), _BLUR_RADIUS) for x in (weighted, weights))
-    return cv2.resize(cv2.convertScaleAbs(cv2.divide(total, cv2.merge([weight] * 3))), size)
+    small = cv2.convertScaleAbs(cv2.divide(total, cv2.merge([weight] * 3)))
+    # Equal rows cost a PNG next to nothing, and are not seen under so wide a blur.
+    repeats = max(int(shrink / _STEPS), 1)
+    return cv2.resize(small, (size[0], -(-size[1] // repeats))).repeat(repeats, 0)[: size[1]]

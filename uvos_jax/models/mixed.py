@@ -189,7 +189,7 @@ class MixedTransformer(Network):
 
     @nn.nowrap
     def compiler_options(self, train: bool = False) -> dict[str, Any] | None:
-        return compiler_options(self.bfloat16_products)
+        return compiler_options(eigen_products=not self.bfloat16_products)
 
     @nn.nowrap
     def parameter_group(self, path: str) -> str:

@@ -97,7 +97,7 @@ class MotionGuidedNet(Network):
 
     @nn.nowrap
     def compiler_options(self, train: bool = False) -> dict[str, Any] | None:
-        return compiler_options(self.bfloat16_products and not train)
+        return compiler_options(eigen_products=train)
 
     @nn.nowrap
     def parameter_group(self, path: str) -> str:

@@ -18,11 +18,11 @@ WIDE_VECTORS: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}  # bits; XLA
 
 
 @functools.cache
-def compiler_options(bfloat16_products: bool = False) -> dict[str, Any] | None:
-    """None where no option was seen to help."""
+def compiler_options(eigen_products: bool = True) -> dict[str, Any] | None:
+    """None where no option was seen to help. Eigen has no bfloat16 products."""
     if not devices.is_x86_with_ynnpack():
         return None
-    options = WIDE_VECTORS | ({} if bfloat16_products else EIGEN_PRODUCTS)  # Eigen has no bfloat16
+    options = WIDE_VECTORS | (EIGEN_PRODUCTS if eigen_products else {})
     try:  # a later XLA may drop an experimental option
         jax.jit(lambda: 0, compiler_options=options).lower().compile()
     except (jax.errors.JaxRuntimeError, ValueError):

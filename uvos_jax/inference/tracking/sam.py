@@ -29,7 +29,9 @@ class Sam:
         rounds = chosen.bfloat16_products or chosen.dtype != np.float32
         self._products = "bfloat16" if rounds else "float32"
         self._step = jax.jit(
-            _step, static_argnums=(0, 1), compiler_options=compiler_options(rounds)
+            _step,
+            static_argnums=(0, 1),
+            compiler_options=compiler_options(eigen_products=not rounds),
         )
 
         def rounded_once(path: Any, x: np.ndarray) -> Any:
