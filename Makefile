@@ -1,7 +1,5 @@
-# Every target sets up ./.venv first. The kernels need Python 3.12, so it is preferred.
-PYENV_PYTHONS = $(wildcard $(or $(PYENV_ROOT),$(HOME)/.pyenv)/versions/3.12*/bin/python)
-PYTHON ?= $(shell for p in python3.12 python3.13 $(PYENV_PYTHONS) python3; do \
-	$$p -c '' 2>/dev/null && echo $$p && break; done)
+# Every target sets up ./.venv first.
+PYTHON ?= python$(shell cat .python-version)
 VENV ?= .venv
 BIN = $(VENV)/bin
 JAX ?= jax
@@ -37,7 +35,7 @@ test-gpu-lowering: $(VENV)/.dev
 
 # The same through XLA's CUDA compiler, on Linux. It needs no GPU, but downloads several GB.
 test-gpu-compile:
-	$(MAKE) .venv-cuda/.dev VENV=.venv-cuda JAX='jax[cuda12]==0.12.1'
+	$(MAKE) .venv-cuda/.dev VENV=.venv-cuda JAX='jax[cuda12]'
 	JAX_PLATFORMS=cpu .venv-cuda/bin/pytest tests/gpu/test_compiling.py $(TESTS)
 
 # Compares with PyTorch, timm, transformers and others: downloads of several GB.

@@ -65,7 +65,7 @@ def check_kernel(
         calls.append(functools.partial(window_attention, guide, values, size, name))
         calls.append(functools.partial(with_gradient(size, name), guide, values, cotangent))
     outputs = jax.tree.leaves([call() for call in calls])
-    errors = list(map(relative_error, outputs, [result, result, *gradients] * 2))
+    errors = list(map(relative_error, outputs, [result, result, *gradients] * 2, strict=True))
 
     def report() -> bool:
         forward, both, xla_forward, xla_both = microseconds(*calls, count=count)
@@ -96,7 +96,7 @@ def check_cudnn_attention() -> Callable[[], bool]:
     with jax.default_matmul_precision("highest"):
         exact = jax.device_get(call("xla", jnp.float32)())
     calls = call("cudnn", jnp.bfloat16), call("xla", jnp.bfloat16)
-    error = np.max(list(map(relative_error, calls[0](), exact)))
+    error = np.max(list(map(relative_error, calls[0](), exact, strict=True)))
 
     def report() -> bool:
         right, (cudnn, xla) = error < TOLERANCES["bfloat16"], microseconds(*calls, count=10)

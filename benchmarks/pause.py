@@ -52,7 +52,7 @@ def main() -> None:
         frames, masks = zip(*paused_clip(scene, args.seed), strict=True)
         for track in False, True:
             found = uvos_jax.segment(uvos_jax.load(args.weights, track=track), frames)
-            scores = list(map(region_similarity, found, masks))
+            scores = list(map(region_similarity, found, masks, strict=True))
             name = f"{scene}, {'tracked' if track else 'not tracked'}"
             print(f"{name:36} lowest J {min(scores):.2f}, mean {np.mean(scores):.2f}", flush=True)
 

@@ -48,11 +48,11 @@ def main() -> None:
         masks = [mask.astype(np.uint8) for mask in uvos_jax.segment(segmenter, frames)]
         for name, change in CHANGES.items():
             changed = uvos_jax.segment(segmenter, map(change, frames))
-            scores[name] += map(region_similarity, changed, map(change, masks))
+            scores[name] += map(region_similarity, changed, map(change, masks), strict=True)
         for name, order in TIMINGS.items():
             noisy = (frames[t] + rng.normal(0, 2, frames[t].shape) for t in order)
             held = uvos_jax.segment(segmenter, (x.clip(0, 255).astype(np.uint8) for x in noisy))
-            scores[name] += map(region_similarity, held, (masks[t] for t in order))
+            scores[name] += map(region_similarity, held, (masks[t] for t in order), strict=True)
     for name, values in scores.items():
         print(f"{name:24} J {100 * np.mean(values):.1f}")
 

@@ -46,7 +46,7 @@ def masks_of(segmenter, frames):
 
 
 def agreement(masks, others):
-    return min(map(region_similarity, masks, others))
+    return min(map(region_similarity, masks, others, strict=True))
 
 
 def test_the_shipped_weights_find_the_moving_object(uvos, tmp_path):

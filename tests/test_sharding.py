@@ -95,7 +95,6 @@ def test_a_sharded_state_gathers_only_itself(data):
     assert gathered and set(gathered) <= shapes
 
 
-@pytest.mark.skipif(jax.__version_info__ < (0, 11), reason="kernels need JAX 0.11")
 def test_in_the_step_lowered_for_cuda_the_kernel_sees_only_its_shard(data):
     step, batch = prepared(data, "motion.py", "model.implementation=hopper", "precision=bfloat16")
     text = lowered(step, batch, "cuda").as_text()
@@ -142,7 +141,6 @@ def test_flash_attention_is_chosen_where_it_applies_and_takes_odd_lengths_on_its
     "options", [{"xla_cpu_dropped": "1"}, dict.fromkeys(compiling.EIGEN_PRODUCTS, "DROPPED")]
 )
 def test_cpu_options_are_left_out_by_an_xla_that_has_dropped_them(monkeypatch, options):
-    monkeypatch.setattr(jax, "__version_info__", (0, 99))
     monkeypatch.setattr("platform.machine", lambda: "x86_64")
     assert compiling.compiler_options.__wrapped__().items() >= compiling.EIGEN_PRODUCTS.items()
     monkeypatch.setattr(compiling, "EIGEN_PRODUCTS", options)

@@ -168,7 +168,7 @@ def test_the_included_mixed_finds_a_moving_object():
         pytest.skip("needs facebook/dinov2-small in the Hugging Face cache")
     frames, truths, _ = zip(*generate_clip(100, 2, 384, 672), strict=True)
     masks = uvos_jax.segment(uvos_jax.load("mixed", backbone_weights=file), frames)
-    assert min(map(region_similarity, masks, (truth > 0 for truth in truths))) > 0.8
+    assert min(map(region_similarity, masks, (truth > 0 for truth in truths), strict=True)) > 0.8
 
 
 def test_an_export_keeps_options_and_preprocessing_but_not_the_machines(tmp_path):

@@ -16,11 +16,9 @@ from benchmarks.window_attention_oracle import (
 from benchmarks.workloads import NETWORK_SHAPES
 from uvos_jax.ops import IMPLEMENTATIONS, dispatch, window_attention
 
-needs_kernels = pytest.mark.skipif(jax.__version_info__ < (0, 11), reason="kernels need JAX 0.11")
 ON_HOPPER = getattr(jax.devices()[0], "compute_capability", None) == "9.0"
 MARKS = {
-    "hopper": [needs_kernels, pytest.mark.skipif(not ON_HOPPER, reason="needs a Hopper GPU")],
-    "hopper_interpreted": [needs_kernels],
+    "hopper": [pytest.mark.skipif(not ON_HOPPER, reason="needs a Hopper GPU")],
     "tpu": [pytest.mark.skipif(jax.default_backend() != "tpu", reason="needs a TPU")],
 }
 EVERY = [pytest.param(name, marks=MARKS.get(name, ())) for name in IMPLEMENTATIONS]
@@ -62,7 +60,6 @@ def test_neighbours_outside_have_logit_and_value_zero():
     np.testing.assert_allclose(result[0, ..., 0], [[4, 6, 4], [6, 9, 6], [4, 6, 4]], rtol=1e-6)
 
 
-@needs_kernels
 @pytest.mark.parametrize("shape", NETWORK_SHAPES)
 def test_the_networks_shapes_lower_to_the_hopper_kernels(shape):
     traced = with_gradient(3, "hopper").trace(*draw((1, *shape), "bfloat16"))
@@ -77,7 +74,6 @@ def test_the_networks_shapes_lower_to_the_tpu_kernels(shape):
     assert traced.lower(lowering_platforms=("tpu",)).as_text().count("@tpu_custom_call") == 2
 
 
-@needs_kernels
 def test_the_kernel_runs_on_shards_of_the_batch():
     mesh = jax.make_mesh((2,), ("batch",), (AxisType.Auto,), devices=jax.devices("cpu")[:2])
     arrays = jax.device_put(
@@ -97,7 +93,7 @@ def test_the_kernel_runs_on_shards_of_the_batch():
     [
         ((1, 4, 4, 8, 32), "float16", 3, "bfloat16 or float32"),
         ((1, 4, 4, 8, 32), "bfloat16", 11, "at most 9"),
-        ((1, 4, 4, 512, 32), "bfloat16", 3, "512 guide channels|JAX 0.11"),
+        ((1, 4, 4, 512, 32), "bfloat16", 3, "512 guide channels"),
     ],
 )
 def test_the_kernel_refuses_what_it_cannot_serve(shape, dtype, size, cause):
@@ -123,7 +119,6 @@ def test_wrong_arguments_are_refused():
             window_attention(*arguments)
 
 
-@needs_kernels
 def test_the_automatic_choice_takes_the_kernel_only_where_it_is_proven(monkeypatch):
     def takes_kernel(shape):
         traced = window_attention.trace(*draw(shape, "bfloat16")[:2])

@@ -4,19 +4,18 @@ import sys
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
 from time import monotonic
-from typing import TypeVar
-
-Item = TypeVar("Item")
 
 FIRST_PAUSE, LONGEST_PAUSE = 5, 60  # seconds between lines; each pause is twice the last
 
 
-def track(items: Iterable[Item], label: str, total: int | None, unit: str) -> Iterator[Item]:
+def track[Item](items: Iterable[Item], label: str, total: int | None, unit: str) -> Iterator[Item]:
     """Yield `items` while showing their count, their speed and the time left."""
     return (_with_bar if sys.stderr.isatty() else _with_lines)(items, label, total, unit)
 
 
-def _with_lines(items: Iterable[Item], label: str, total: int | None, unit: str) -> Iterator[Item]:
+def _with_lines[Item](
+    items: Iterable[Item], label: str, total: int | None, unit: str
+) -> Iterator[Item]:
     since, counted, pause = 0.0, 1, FIRST_PAUSE
     for count, item in enumerate(items, 1):
         yield item
@@ -33,7 +32,9 @@ def _with_lines(items: Iterable[Item], label: str, total: int | None, unit: str)
             since, counted, pause = now, count, min(2 * pause, LONGEST_PAUSE)
 
 
-def _with_bar(items: Iterable[Item], label: str, total: int | None, unit: str) -> Iterator[Item]:
+def _with_bar[Item](
+    items: Iterable[Item], label: str, total: int | None, unit: str
+) -> Iterator[Item]:
     from rich import progress
     from rich.console import Console
 

@@ -30,7 +30,7 @@ def stamps(path: Path) -> Stamps:
         return {k: v for entry in visible_entries(path) for k, v in stamps(entry).items()}
     try:
         status = path.lstat()
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return {}
     return {path: (status.st_size, status.st_mtime_ns)}
 

@@ -46,7 +46,7 @@ def onnxruntime(model: str, shared: bool = True) -> Callable[[], Infer]:
     from onnxruntime import InferenceSession, SessionOptions
 
     options = SessionOptions()
-    options.intra_op_num_threads = 1 if shared else len(os.sched_getaffinity(0))
+    options.intra_op_num_threads = 1 if shared else os.process_cpu_count()
     options.add_session_config_entry("session.force_spinning_stop", "1")  # only between calls
     session = InferenceSession(model, options)
     names = [given.name for given in session.get_inputs()]
@@ -122,7 +122,7 @@ def segment(engine: str, model: str, frames: str, out: str) -> None:
             mask = cv2.resize(infer(network_inputs(frame, following, dis))[0, 0], size) > 0
             cv2.imwrite(f"{out}/{paths[index].stem}.png", mask * np.uint8(255))
 
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+    with ThreadPoolExecutor(os.process_cpu_count()) as pool:
         list(pool.map(run, range(0, len(paths), STRETCH)))
 
 

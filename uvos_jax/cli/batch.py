@@ -46,7 +46,7 @@ class Batch:
         if len(self._failures) == len(plan.sources):
             self._sum_up(0)
 
-    def run(self, runner: "Runner") -> None:
+    def run(self, runner: Runner) -> None:
         finished_before = 0
         for index, footage in self._footages.items():
             if self._plan.is_batch:
@@ -91,7 +91,7 @@ class Batch:
             _log(f"uvos: {self._failures[index]}")
 
 
-def _report(output: Output, tally: "Tally") -> None:
+def _report(output: Output, tally: Tally) -> None:
     text = f"{sum(tally)} frames" if any(tally) else "finished already"
     text += f", {tally.kept} of them from the stopped run" if tally.kept else ""
     print(f"{output.path}: {text}", flush=True)

@@ -42,7 +42,7 @@ def config_of(args: Namespace) -> Any:
     return load_config(args.config, args.overrides)
 
 
-def segmenter_of(args: Namespace) -> "Segmenter":
+def segmenter_of(args: Namespace) -> Segmenter:
     from uvos_jax.inference import load
 
     return load(

@@ -4,7 +4,6 @@ import hashlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -13,8 +12,6 @@ from uvos_jax.media.pictures import File
 from uvos_jax.progress import track
 from uvos_jax.runtime.threads import map_ahead, map_batches
 from uvos_jax.storage import cache_folder, staged
-
-Item = TypeVar("Item")
 
 
 def digest(files: Iterable[File]) -> str:
@@ -28,7 +25,7 @@ def precision_mark(dtype: np.dtype) -> str:
 
 
 @dataclass(frozen=True)
-class CueCache(Generic[Item]):
+class CueCache[Item]:
     """Float16 arrays, made by `compute` the first time that they are asked for.
 
     Attributes:
@@ -66,5 +63,5 @@ class CueCache(Generic[Item]):
 def _read(path: Path) -> np.ndarray | None:
     try:
         return np.load(path)
-    except (FileNotFoundError, EOFError, ValueError):  # absent, or cut short by a power loss
+    except FileNotFoundError, EOFError, ValueError:  # absent, or cut short by a power loss
         return None

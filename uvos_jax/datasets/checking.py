@@ -1,7 +1,6 @@
 """Opening every file of a data set, to find all that is wrong with it before a run does."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 from uvos_jax.datasets.catalog import Dataset
 from uvos_jax.datasets.clip import Clip
@@ -12,14 +11,12 @@ from uvos_jax.media.pictures import read_depth, read_frame
 from uvos_jax.progress import track
 from uvos_jax.runtime.threads import map_ahead
 
-Value = TypeVar("Value")
-
 
 def find_problems(dataset: Dataset, with_flow_files: bool, with_depth_files: bool) -> list[str]:
     def check(clip: Clip) -> list[str]:
         problems = list(clip.problems)
 
-        def attempt(read: Callable[..., Value], *arguments: object) -> Value | None:
+        def attempt[Value](read: Callable[..., Value], *arguments: object) -> Value | None:
             try:
                 return read(*arguments)
             except (InputError, OSError) as error:

@@ -3,12 +3,9 @@
 from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import islice
-from typing import TypeVar
-
-Item = TypeVar("Item")
 
 
-class LookAhead(Iterator[Item]):
+class LookAhead[Item](Iterator[Item]):
     """`itertools.tee` would do, but it frees its items only in blocks of dozens."""
 
     def __init__(self, items: Iterable[Item]) -> None:

@@ -2,7 +2,6 @@
 
 import pickle
 from collections.abc import Callable
-from typing import TypeVar
 
 import jax
 import numpy as np
@@ -10,10 +9,8 @@ from jax.experimental.multihost_utils import process_allgather
 
 from uvos_jax.errors import InputError, Stopped
 
-Value = TypeVar("Value")
 
-
-def on_every_process(action: Callable[[], Value]) -> list[Value]:
+def on_every_process[Value](action: Callable[[], Value]) -> list[Value]:
     """Run `action` and return every process's result. If it fails anywhere, it fails everywhere."""
     if jax.process_count() == 1:
         return [action()]
@@ -31,12 +28,12 @@ def on_every_process(action: Callable[[], Value]) -> list[Value]:
     return outcomes
 
 
-def on_first_process(action: Callable[[], Value]) -> Value:
+def on_first_process[Value](action: Callable[[], Value]) -> Value:
     """Run `action` on process 0, while the others wait for its result."""
     return on_every_process(lambda: action() if jax.process_index() == 0 else None)[0]  # type: ignore[return-value]
 
 
-def first_process_first(action: Callable[[], Value]) -> Value:
+def first_process_first[Value](action: Callable[[], Value]) -> Value:
     """Run `action` on process 0 and then on the others, which find whatever files it made."""
     results: list[Value] = []
     on_first_process(lambda: results.append(action()))

@@ -35,7 +35,7 @@ class Record:
     objects: dict[int, np.ndarray] | None = None  # from tracking: the logits of each id
 
     @classmethod
-    def of(cls, frame: Frame, size: Size) -> "Record":
+    def of(cls, frame: Frame, size: Size) -> Record:
         picture = resize_picture(frame.pixels, size)
         return cls(frame, picture, thumbnail(picture))
 

@@ -69,7 +69,7 @@ class Segmenter:
         self._steadies = bool(self.flow) and not settings.per_frame
         self._gap = FAST_GAP if settings.fast and self._steadies else 1
 
-    def on(self, devices: Sequence[Any]) -> "Segmenter":
+    def on(self, devices: Sequence[Any]) -> Segmenter:
         """The same, with these devices sharing each batch."""
         return Segmenter(
             self.model,

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TextIO, TypeVar
+from typing import Any, TextIO
 
 from PIL import Image
 
@@ -20,8 +20,6 @@ from uvos_jax.media.png_writer import Bands, write_png
 from uvos_jax.media.results import FOLDER, LINES, PICTURE_KINDS
 from uvos_jax.runtime.threads import map_ahead
 from uvos_jax.settings import Cleanup
-
-Made = TypeVar("Made")
 
 
 @dataclass(frozen=True)
@@ -68,7 +66,7 @@ class Writer:
                 count += 1
         return count
 
-    def _each(
+    def _each[Made](
         self, make: Callable[[Segmentation], Made], results: Iterable[Result]
     ) -> closing[Any]:
         """A lazy map in threads, none of which is still at work once it is closed."""

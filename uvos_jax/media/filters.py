@@ -17,7 +17,7 @@ class FrameKind(NamedTuple):
     levels: int
 
     @classmethod
-    def of(cls, frame: av.VideoFrame) -> "FrameKind":
+    def of(cls, frame: av.VideoFrame) -> FrameKind:
         return cls(
             frame.width, frame.height, frame.format.name, frame.colorspace, frame.color_range
         )
@@ -41,5 +41,5 @@ def pass_through(graph: Graph, frame: av.VideoFrame | None) -> Iterator[av.Video
     while True:
         try:
             yield graph.vpull()
-        except (av.BlockingIOError, av.EOFError):
+        except av.BlockingIOError, av.EOFError:
             return

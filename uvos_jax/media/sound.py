@@ -37,7 +37,7 @@ _LOWEST_MP3_RATE = 16000  # in MP4
 _LABELS = ("language", "title", "name")
 
 
-def copy_sound(video: Video, output: OutputContainer) -> Generator[Fraction | None, None, None]:
+def copy_sound(video: Video, output: OutputContainer) -> Generator[Fraction | None]:
     """Write the sound between the video's start and end, yielding the time reached as it goes.
 
     The first step only adds the tracks to `output`, as they must all exist before any packet.

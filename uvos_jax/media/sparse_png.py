@@ -32,7 +32,7 @@ def read_grey_png(file: File) -> np.ndarray | None:
         inflater = isal_zlib.decompressobj()
         stream = inflater.decompress(_pixel_chunks(content, header.end()), height * (width + 1) + 1)
         rows = np.frombuffer(stream, np.uint8).reshape(height, width + 1)
-    except (isal_zlib.error, struct.error, ValueError):  # type: ignore[misc]
+    except isal_zlib.error, struct.error, ValueError:  # type: ignore[misc]
         return None
     if not inflater.eof or not rows[:, 1:].size or rows[:, 0].max() > _LAST_FILTER:
         return None

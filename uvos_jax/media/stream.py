@@ -57,7 +57,7 @@ class Stream(Video):
         while self._sound or not self._has_ended:
             yield self._sound.popleft() if self._sound else None
 
-    def _read(self) -> Generator[Frame, None, None]:
+    def _read(self) -> Generator[Frame]:
         try:
             self.container = self._open()
             try:
@@ -138,7 +138,7 @@ def _stated_length(picture: av.VideoStream) -> Fraction:
     return Fraction(0)
 
 
-def _in_background(frames: Generator[Frame, None, None]) -> Iterator[Frame]:
+def _in_background(frames: Generator[Frame]) -> Iterator[Frame]:
     """Python cannot act on a signal while FFmpeg waits for data, so another thread does that."""
     handed: queue.Queue[Frame | Exception | None] = queue.Queue(1)
     is_unwanted = threading.Event()

@@ -184,7 +184,7 @@ class MixedTransformer(Network):
         return self.frozen_layers == self.layers
 
     @nn.nowrap
-    def for_precision(self, precision: str | None) -> "MixedTransformer":
+    def for_precision(self, precision: str | None) -> MixedTransformer:
         return self.clone(bfloat16_products=Precision.choose(precision).bfloat16_products)
 
     @nn.nowrap

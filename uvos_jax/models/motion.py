@@ -92,7 +92,7 @@ class MotionGuidedNet(Network):
         return configured(block, {MotionGuidance: options, CoAttention: self.options("reduction")})
 
     @nn.nowrap
-    def for_precision(self, precision: str | None) -> "MotionGuidedNet":
+    def for_precision(self, precision: str | None) -> MotionGuidedNet:
         return self.clone(bfloat16_products=Precision.choose(precision).bfloat16_products)
 
     @nn.nowrap

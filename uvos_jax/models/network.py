@@ -38,7 +38,7 @@ class Network(nn.Module):
         return set()
 
     @nn.nowrap
-    def for_precision(self, precision: str | None) -> "Network":
+    def for_precision(self, precision: str | None) -> Network:
         """Itself, set to this machine's fastest arithmetic unless a precision is named."""
         return self
 

@@ -48,7 +48,6 @@ def _check_support(values: Array, size: int, interpret: bool) -> None:
     # Without any GPU the call may still be lowered for one. Running it then raises.
     has_hardware = device.platform != "gpu" or getattr(device, "compute_capability", "") == "9.0"
     limits = {
-        f"JAX 0.11 or newer, not {jax.__version__}": jax.__version_info__ >= (0, 11),
         f"bfloat16 or float32, not {values.dtype}": values.dtype in (jnp.bfloat16, jnp.float32),
         f"a window of at most 9, not {size}": size <= STRIP - TILE + 1,
         f"a Hopper GPU, not {device.device_kind}": interpret or has_hardware,

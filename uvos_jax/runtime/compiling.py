@@ -7,8 +7,8 @@ import jax
 
 from uvos_jax.runtime import devices
 
-# Leaves matrix products to Eigen. From JAX 0.12 on, XLA also gives YNNPACK the transposed ones of
-# a gradient, which take it up to 60% longer.
+# Leaves matrix products to Eigen. XLA would also give YNNPACK the transposed ones of a gradient,
+# which take it up to 60% longer.
 EIGEN_PRODUCTS = {
     "xla_cpu_experimental_ynn_fusion_type": (
         "LIBRARY_FUSION_TYPE_REDUCE,LIBRARY_FUSION_TYPE_INDIVIDUAL_CONVOLUTION"
@@ -25,6 +25,6 @@ def compiler_options(eigen_products: bool = True) -> dict[str, Any] | None:
     options = WIDE_VECTORS | (EIGEN_PRODUCTS if eigen_products else {})
     try:  # a later XLA may drop an experimental option
         jax.jit(lambda: 0, compiler_options=options).lower().compile()
-    except (jax.errors.JaxRuntimeError, ValueError):
+    except jax.errors.JaxRuntimeError, ValueError:
         return None
     return options

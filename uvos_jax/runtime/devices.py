@@ -18,8 +18,7 @@ def compute_capability() -> float:
 
 def is_x86_with_ynnpack() -> bool:
     """Whether XLA hands products to YNNPACK, on the only kind of CPU where that was measured."""
-    on_x86 = not on_accelerator() and platform.machine() == "x86_64"
-    return on_x86 and jax.__version_info__ >= (0, 12)
+    return not on_accelerator() and platform.machine() == "x86_64"
 
 
 def is_cpu_with_bfloat16() -> bool:

@@ -16,7 +16,7 @@ class Precision(NamedTuple):
     bfloat16_products: bool = False  # float32 matrix products may round their factors
 
     @classmethod
-    def choose(cls, name: str | None = None) -> "Precision":
+    def choose(cls, name: str | None = None) -> Precision:
         """A named type is used for everything. None takes what is fastest on this machine."""
         if name not in (None, *PRECISIONS):
             raise InputError(f"unknown precision {name!r}; choose from {', '.join(PRECISIONS)}")

@@ -55,7 +55,7 @@ def _shortfall(report: Report) -> str:
 def _paper_row(run: Path) -> str:
     try:
         return json.loads((run / SETTINGS).read_bytes()).get("paper_row") or ""
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return ""
     except ValueError as error:
         raise InputError(f"{run / SETTINGS}: the file is not valid JSON ({error})") from None

@@ -27,7 +27,9 @@ def format_table(rows: Sequence[Sequence[str]]) -> str:
     """Align columns: the first to the left, the others to the right."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join(
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
+        "  ".join(
+            [row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:], strict=True)]
+        ).rstrip()
         for row in rows
     )
 
@@ -66,7 +68,7 @@ class Report:
 def read_report(path: Path) -> Report:
     try:
         return Report(**json.loads(path.read_bytes()))
-    except (IsADirectoryError, TypeError, ValueError):
+    except IsADirectoryError, TypeError, ValueError:
         raise InputError(f"{path}: this is no report of uvos") from None
 
 

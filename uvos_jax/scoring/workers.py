@@ -4,20 +4,18 @@ import math
 import multiprocessing
 import signal
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
 
 from uvos_jax.runtime.allocator import keep_freed_memory
 from uvos_jax.runtime.threads import map_ahead, worker_count
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 ITEMS_PER_PROCESS = 150  # with fewer, starting one takes longer than it saves
 CHUNKS_PER_PROCESS = 16
 _ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OPENCV_FOR_THREADS_NUM": "1"}
 
 
-def map_in_processes(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+def map_in_processes[Item, Result](
+    function: Callable[[Item], Result], items: Sequence[Item]
+) -> Iterator[Result]:
     """An ordered `map`. Little work, or a caller that may not have children, gets threads."""
     count = min(worker_count(), len(items) // ITEMS_PER_PROCESS)
     if count < 2 or multiprocessing.current_process().daemon:

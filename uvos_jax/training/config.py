@@ -139,7 +139,7 @@ def _parse(text: str, current: Any) -> Any:
         return OWN_CLASSES[text]
     try:
         value = ast.literal_eval(text.capitalize() if text in ("true", "false", "none") else text)
-    except (SyntaxError, ValueError):
+    except SyntaxError, ValueError:
         value = tuple(text.split(",")) if isinstance(current, tuple) else text
     return tuple(value) if isinstance(value, list) else value
 

@@ -38,7 +38,7 @@ class Crop(NamedTuple):
     features: Features
 
     @classmethod
-    def of(cls, sam: Sam, scene: Scene, view: View, side: int) -> "Crop":
+    def of(cls, sam: Sam, scene: Scene, view: View, side: int) -> Crop:
         return cls(view, side, sam.encode(view.cut(scene.pixels, side)))
 
 
@@ -50,7 +50,7 @@ class Seed(NamedTuple):
     agreement: float  # with the part of our map that prompted it
 
     @classmethod
-    def of(cls, sam: Sam, scene: Scene, part: np.ndarray, crop: Crop) -> "Seed":
+    def of(cls, sam: Sam, scene: Scene, part: np.ndarray, crop: Crop) -> Seed:
         view, side, features = crop
         logits = outline(sam, features, view.cut(scene.logits_of(part), side // 4))
         mask = view.paste(logits, part.shape) > 0

@@ -22,7 +22,7 @@ class View(NamedTuple):
     bottom: float
 
     @classmethod
-    def around(cls, mask: np.ndarray, frame: Size, margin: float = MARGIN) -> "View":
+    def around(cls, mask: np.ndarray, frame: Size, margin: float = MARGIN) -> View:
         """Its edges lie between the pixels of `frame`."""
         x, y, width, height = cv2.boundingRect(mask.view(np.uint8))
         whole = np.array(frame[::-1])

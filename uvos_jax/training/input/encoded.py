@@ -47,7 +47,7 @@ def encoded_sample(
         point = COARSE_STRIDE * rng.choice(outline)
     start = np.clip(point - rng.uniform(0.15, 0.85, 2) * extent, 0, size - extent)
     corner = (start // MAP_STRIDE).astype(np.int32)
-    window = tuple(map(slice, MAP_STRIDE * corner, MAP_STRIDE * corner + extent))
+    window = tuple(map(slice, MAP_STRIDE * corner, MAP_STRIDE * corner + extent, strict=True))
 
     scales = [
         entry["scales"] * (rng.random(entry["scales"].shape) >= dropout) / np.float32(1 - dropout)

@@ -78,7 +78,7 @@ class ViewCache:
     def read(self, view: View, modality: int) -> Entry:
         try:
             return load_file(self._path(view, modality))
-        except (FileNotFoundError, SafetensorError):  # absent, or cut short by a power loss
+        except FileNotFoundError, SafetensorError:  # absent, or cut short by a power loss
             self._write(view, self._entries((modality,), [view.sample()])[0])
             return load_file(self._path(view, modality))
 
