@@ -267,7 +267,8 @@ def test_an_included_name_is_its_file_and_shares_its_work_directory(
     assert runs[0][0].to_dict() == runs[1][0].to_dict()
     assert runs[0][1].name == runs[1][1].name == name.rpartition("/")[2].replace(":", "-")
     assert "motion, paper/mixed" in uvos("train", "--config", "mixd", fails=True)
-    assert "has no variants" in uvos("train", "--config", "motion:k5x1", fails=True)
+    assert "has no variants" in uvos("train", "--config", "demo:k5x1", fails=True)
+    assert "no row 'k5x1'" in uvos("train", "--config", "motion:k5x1", fails=True)
 
 
 @pytest.mark.parametrize("name", ["paper/mixed.py", "paper/motion.py"])

@@ -65,7 +65,6 @@ def test_an_export_for_a_gpu_has_none_of_the_cpus_forms(name, cpu_only, gpu_only
     assert gpu.count(gpu_only) > cpu.count(gpu_only)
 
 
-@pytest.mark.skipif(jax.__version__ == "0.12.2", reason="NNX cannot import; pyproject excludes it")
 def test_a_block_trains_inside_an_nnx_model():
     """The example of docs/library.md."""
     from flax import nnx
