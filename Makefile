@@ -4,8 +4,9 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 JAX ?= jax
 TESTS ?=
+ARGS ?=
 
-.PHONY: demo test lint test-wheel test-oracles test-gpu-lowering test-gpu-compile
+.PHONY: benchmark demo test lint test-wheel test-oracles test-gpu-lowering test-gpu-compile
 
 demo: $(VENV)/.installed
 	$(BIN)/python train.py --config configs/demo.py --workdir runs/demo --data runs/demo-data
@@ -42,6 +43,10 @@ test-gpu-compile:
 test-oracles: $(VENV)/.oracles
 	$(BIN)/pytest tests/oracles $(TESTS)
 
+# Times us against those tools and others: see docs/speed.md.
+benchmark: $(VENV)/.oracles
+	$(BIN)/python -m benchmarks.speed $(ARGS)
+
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
@@ -49,8 +54,12 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet -e . "$(JAX)"
 	touch $@
 
-$(VENV)/.dev $(VENV)/.oracles: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet -e ".[dev$(if $(findstring oracles,$(@F)),$(comma)oracles)]" "$(JAX)"
+$(VENV)/.dev: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet -e ".[dev]" "$(JAX)"
 	touch $@ $(VENV)/.installed
 
-comma = ,
+# The last three would bring an older NumPy, a second OpenCV and a telemetry package.
+$(VENV)/.oracles: $(VENV)/.dev
+	$(BIN)/pip install --quiet -e ".[oracles]"
+	$(BIN)/pip install --quiet --no-deps pysodmetrics vos-benchmark openvino
+	touch $@

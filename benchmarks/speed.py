@@ -2,7 +2,7 @@
 
     python -m benchmarks.speed [GROUP ...] [--masks FOLDER]
 
-It needs the `oracles` extra. Each group runs in a process of its own. The group `scores` needs
+`make benchmark` installs the baselines. Each group runs in a process of its own. The group `scores` needs
 DAVIS 2016 under $UVOS_DATA, and in --masks any method's masks for all its val frames.
 """
 

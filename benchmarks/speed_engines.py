@@ -1,7 +1,6 @@
 """Segmenting on a CPU, against the same weights on OpenVINO, ONNX Runtime and PyTorch."""
 
 import functools
-import importlib.util
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -22,12 +21,7 @@ from benchmarks.timing import Row, race, require_agreement
 from benchmarks.workloads import generated_frames
 from uvos_jax.weights import read_model
 
-# OpenVINO is left out where it is not installed: docs/speed.md says how to install it.
-MOTION_ENGINES = [
-    *["openvino"] * bool(importlib.util.find_spec("openvino")),
-    "onnxruntime",
-    "motion-torch",
-]
+MOTION_ENGINES = "openvino", "onnxruntime", "motion-torch"
 # A program that uses the library and sets nothing up.
 FUNCTION = """
 import sys, cv2, uvos_jax
