@@ -2,8 +2,8 @@
 
     python -m benchmarks.speed [GROUP ...] [--masks FOLDER]
 
-`make benchmark` installs the baselines. Each group runs in a process of its own. The group `scores` needs
-DAVIS 2016 under $UVOS_DATA, and in --masks any method's masks for all its val frames.
+`make benchmark` installs the baselines. Each group runs in a process of its own. The group
+`scores` needs DAVIS 2016 under $UVOS_DATA, and in --masks any method's masks for all of val.
 """
 
 import argparse

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from tests.helpers import assert_trees_close, normal, random_variables
+from uvos_jax.nn.batch_norm import BatchNorm
 from uvos_jax.nn.local_non_local import enhance
 from uvos_jax.nn.residual import ConvNorm, join
 from uvos_jax.ops.convolution import conv_general_dilated, convolve
@@ -83,6 +84,22 @@ def test_a_layer_gives_the_same_for_maps_as_for_their_join(sizes, size, stride):
         for given in (tuple, join)
     )
     assert_trees_close(apart, joined, 2e-5)
+
+
+def test_batch_norm_trains_as_flaxs_does():
+    x = 2 * normal(2, 5, 6, 4) + 1
+    variables = random_variables(nn.BatchNorm(False), x)
+
+    def results(kind):
+        def apply(params, x):
+            return kind(False, momentum=0.9).apply(
+                variables | {"params": params}, x, mutable="batch_stats"
+            )
+
+        inputs = variables["params"], x
+        return apply(*inputs), with_derivatives(lambda *given: apply(*given)[0], *inputs)
+
+    assert_trees_close(results(BatchNorm), results(nn.BatchNorm), 2e-5)
 
 
 @pytest.mark.parametrize("axes", [(0, None), (None, 0)])

@@ -5,8 +5,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from uvos_jax.nn.batch_norm import BatchNorm
 from uvos_jax.nn.layers import Conv
-from uvos_jax.nn.parameter import BatchNorm
 from uvos_jax.nn.resize import resize
 
 Maps = Float[Array, "B H W C"] | tuple[Array, ...]  # several maps stand for their `join`
