@@ -104,7 +104,7 @@ def segment_mixed(scratch: Path) -> Iterator[Row]:
     save_file({path.partition("/")[2]: np.ascontiguousarray(x) for path, x in flat.items()}, model)
     ours = {"uvos segment --weights mixed": _command("--weights", "mixed")}
     _race_processes(scratch, ours, {"mixed-torch": model}, (2, 480, 854), repeats=1)
-    yield from _race_processes(scratch, ours, {"mixed-torch": model}, (100, 480, 854), repeats=1)
+    yield from _race_processes(scratch, ours, {"mixed-torch": model}, (100, 480, 854), repeats=3)
 
 
 def engines(scratch: Path) -> Iterator[Row]:
@@ -124,5 +124,5 @@ def engines(scratch: Path) -> Iterator[Row]:
         infer = pipeline.ENGINES[name](str(model), shared=False)()  # type: ignore[operator]
         theirs = functools.partial(infer, pictures)
         note = require_agreement(name, ours() > 0, theirs()[:, 0] > 0, MASK_TOLERANCE)
-        seconds = race(ours, theirs, repeats=15)
+        seconds = race(ours, theirs, repeats=45)
         yield Row(f"motion network, against {name}", seconds[0], seconds[1], note)
