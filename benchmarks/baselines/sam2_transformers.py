@@ -1,6 +1,7 @@
 """transformers' `Sam2VideoModel`: the oracle of our SAM 2.1, and the baseline of its speed."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, cast
 
 import cv2
 import numpy as np
@@ -12,7 +13,7 @@ REPOSITORY = "facebook/sam2.1-hiera-tiny"
 
 def model(side: int = 1024, dtype: torch.dtype = torch.float32) -> Sam2VideoModel:
     """For square inputs of this `side`. It was trained at 1024."""
-    config = Sam2VideoConfig.from_pretrained(REPOSITORY)
+    config: Any = Sam2VideoConfig.from_pretrained(REPOSITORY)
     config.image_size = config.prompt_encoder_config.image_size = side
     config.vision_config.backbone_feature_sizes = [[side // stride] * 2 for stride in (4, 8, 16)]
     config.memory_attention_rope_feat_sizes = [side // 16] * 2
@@ -30,7 +31,7 @@ def track(
     sam: Sam2VideoModel, frames: Sequence[np.ndarray], first_mask: np.ndarray
 ) -> Iterator[torch.Tensor]:
     """Each frame's logits, at a quarter of the input's side."""
-    side = sam.config.image_size
+    side = cast(int, sam.config.image_size)
     session = Sam2VideoInferenceSession(dtype=sam.dtype)
     mask = cv2.resize(first_mask.astype(np.float32), (side, side)) > 0.5
     session.add_mask_inputs(session.obj_id_to_idx(1), 0, torch.tensor(mask)[None, None])
