@@ -1,13 +1,14 @@
 """Flax's `BatchNorm`, with a quicker gradient."""
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from uvos_jax.nn import parameter
+from uvos_jax.nn.parameter import QuickCheck
 
 
-class BatchNorm(parameter.BatchNorm):
+class BatchNorm(QuickCheck, nn.BatchNorm):  # type: ignore[misc]
     """Training uses one factor and one offset, which saves the gradient a sum over the map."""
 
     def __call__(self, x: Float[Array, "B H W C"]) -> Float[Array, "B H W C"]:  # type: ignore[override]

@@ -1,11 +1,11 @@
-"""Flax's `Conv` and `BatchNorm`, with a quicker check of their parameters' shapes."""
+"""A quicker check of parameters' shapes, and Flax's `Conv` with it."""
 
 from typing import Any
 
 import flax.linen as nn
 
 
-class _QuickCheck(nn.Module):
+class QuickCheck(nn.Module):
     """Flax finds a shape by tracing the initializer, which is half of MobileNetV2's trace."""
 
     @nn.nowrap
@@ -16,9 +16,5 @@ class _QuickCheck(nn.Module):
         return super().param(name, initializer, shape, *rest)
 
 
-class Conv(_QuickCheck, nn.Conv):  # type: ignore[misc]
-    pass
-
-
-class BatchNorm(_QuickCheck, nn.BatchNorm):  # type: ignore[misc]
+class Conv(QuickCheck, nn.Conv):  # type: ignore[misc]
     pass
